@@ -1,0 +1,8 @@
+"""`python -m mlcore`, the same as the `mlcore` command."""
+
+import sys
+
+from mlcore.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

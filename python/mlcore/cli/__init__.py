@@ -1,0 +1,16 @@
+"""The `mlcore` command."""
+
+from collections.abc import Sequence
+
+import mlcore
+from mlcore.cli import bench, check, info
+from mlcore.cli.parser import Parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line `argv` (by default the process's) and return its exit status."""
+    parser = Parser(prog="mlcore", description="Train neural networks on native kernels.")
+    parser.add_argument("--version", action="version", version=f"mlcore {mlcore.__version__}")
+    for command in parser.add_commands(info, check, bench):
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser.run(argv)

@@ -1,0 +1,40 @@
+"""Runs a command line made of commands.
+
+A command is a module: its docstring is its help, `run(arguments)` returns the exit status, and
+`configure(parser)`, if it has one, adds its options. Whatever is slow to import, `run` imports.
+"""
+
+import argparse
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NoReturn
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a user's mistake in one line, with exit status 2."""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {' '.join(message.splitlines())}\n")
+
+    def add_commands(self, *modules: ModuleType) -> list["Parser"]:
+        """Add a command named after each module, and return their parsers."""
+        named = {module.__name__.rpartition(".")[2]: module for module in modules}
+        commands = self.add_subparsers(required=True, metavar="{" + ",".join(named) + "}")
+        parsers = []
+        for name, module in named.items():
+            parser = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+            parser.set_defaults(run=module.run)
+            if hasattr(module, "configure"):
+                module.configure(parser)
+            parsers.append(parser)
+        return parsers
+
+    def run(self, argv: Sequence[str] | None = None) -> int:
+        """Run the command that `argv` names, and return its exit status."""
+        arguments = self.parse_args(argv)
+        try:
+            return int(arguments.run(arguments))
+        except (OSError, ValueError) as mistake:
+            self.error(str(mistake))
+        except KeyboardInterrupt:
+            return 130  # as a shell reports Ctrl-C
