@@ -1,0 +1,1 @@
+"""mlcore beside NumPy, PyTorch and JAX. From the repository's root, run `python -m bench --help`."""

@@ -1,0 +1,11 @@
+"""Time mlcore beside NumPy, PyTorch and JAX, and print Markdown tables."""
+
+import sys
+
+from bench import kernels, mnist, steps
+from mlcore.cli.parser import Parser
+
+if __name__ == "__main__":
+    parser = Parser(prog="python -m bench", description=__doc__)
+    parser.add_commands(kernels, steps, mnist)
+    sys.exit(parser.run())
