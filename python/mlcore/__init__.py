@@ -1,0 +1,78 @@
+"""Train small and medium neural networks fast, on native kernels."""
+
+import importlib
+from types import ModuleType
+
+# The tensor layer's modules refer to one another, and load in this order alone.
+from mlcore._tensor import Tensor  # isort: skip
+
+from mlcore import device, nn, optim
+from mlcore.compiled import compile
+from mlcore.compiler.spec import BOOL as bool
+from mlcore.compiler.spec import FLOAT32 as float32
+from mlcore.compiler.spec import INT64 as int64
+from mlcore.creation import (
+    arange,
+    from_dlpack,
+    full,
+    ones,
+    ones_like,
+    rand,
+    randn,
+    randn_like,
+    randperm,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from mlcore.device import get_num_threads, set_num_threads
+from mlcore.ops.copy import cat, stack
+from mlcore.ops.elementwise import where
+from mlcore.ops.matmul import matmul
+from mlcore.random import manual_seed
+from mlcore.tape import enable_grad, is_grad_enabled, no_grad
+from mlcore.train import History, Trainer, train_step
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "History",
+    "Tensor",
+    "Trainer",
+    "arange",
+    "bool",
+    "cat",
+    "compile",
+    "device",
+    "enable_grad",
+    "float32",
+    "from_dlpack",
+    "full",
+    "get_num_threads",
+    "int64",
+    "is_grad_enabled",
+    "manual_seed",
+    "matmul",
+    "nn",
+    "no_grad",
+    "ones",
+    "ones_like",
+    "optim",
+    "rand",
+    "randn",
+    "randn_like",
+    "randperm",
+    "set_num_threads",
+    "stack",
+    "tensor",
+    "train_step",
+    "where",
+    "zeros",
+    "zeros_like",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("data", "models", "reference"):  # loaded on first use, to keep the import quick
+        return importlib.import_module(f"mlcore.{name}")
+    raise AttributeError(f"module 'mlcore' has no attribute {name!r}")

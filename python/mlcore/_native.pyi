@@ -1,0 +1,59 @@
+from collections.abc import Sequence
+from typing import Any, final, overload
+
+import numpy.typing as npt
+
+@final
+class Buffer:
+    """A position in a block of device memory, which views of a tensor share."""
+
+    @staticmethod
+    def from_array(array: npt.NDArray[Any], /) -> Buffer: ...
+    def read_into(self, array: npt.NDArray[Any], /) -> None: ...
+    def read_float(self) -> float: ...
+    def shifted(self, bytes: int, /) -> Buffer: ...
+    @property
+    def version(self) -> int:
+        """The write clock's reading when the memory was last written to."""
+
+class Operand:
+    @overload
+    def __init__(self) -> None: ...
+    @overload
+    def __init__(
+        self, slot: int, offset: int, dtype: int, shape: Sequence[int], strides: Sequence[int], /
+    ) -> None: ...
+
+class Instruction:
+    def __init__(
+        self,
+        kernel: str,
+        operands: Sequence[Operand],
+        parameters: Sequence[int],
+        epilogue: Sequence[Instruction],
+        /,
+    ) -> None: ...
+
+class Plan:
+    def __init__(
+        self,
+        instructions: Sequence[Instruction],
+        input_bytes: Sequence[int],
+        output_bytes: Sequence[int],
+        arena_bytes: int,
+        written: Sequence[int],
+        /,
+    ) -> None: ...
+    def run(self, inputs: list[Any], /) -> list[Buffer]:
+        """Each input is a buffer, a C-contiguous array or a number. One of no bytes may be anything."""
+
+def write_clock() -> int: ...
+def any_shared(items: list[Any], /) -> bool: ...
+def set_poison(on: bool, /) -> bool: ...
+def instruction_sets() -> list[str]: ...
+def load_kernels(path: str, /) -> None: ...
+def has_openmp() -> bool: ...
+def thread_count() -> int: ...
+def set_thread_count(count: int, /) -> int: ...
+def set_cpu_quota(cores: int, /) -> None: ...
+def peak_gflops() -> float: ...

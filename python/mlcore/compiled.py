@@ -1,0 +1,159 @@
+"""Running a Python function as one plan. It is recorded on every call, so the plan can never be stale."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mlcore._native import Buffer
+from mlcore._tensor import Tensor
+from mlcore.autograd import differentiate, needs_gradient
+from mlcore.creation import clean_array, contiguous_spec
+from mlcore.op import Call
+from mlcore.ops import copy
+from mlcore.program import Cache, Program, owned
+from mlcore.tape import INPUT, SAVED, Origin, Tape, mode, recording
+
+T = TypeVar("T")
+
+
+def compile(function: Callable[..., T]) -> Callable[..., T]:
+    """Runs a function of tensors, or a module, as one fused plan. The results are differentiable.
+
+    >>> import mlcore
+    >>> norm = mlcore.compile(lambda x: (x * x).sum().sqrt())
+    >>> float(norm(mlcore.tensor([3.0, 4.0])))
+    5.0
+    """
+
+    @functools.wraps(function, updated=())
+    def compiled(*arguments: Any, **keywords: Any) -> T:
+        return call(function, arguments, keywords)
+
+    return compiled
+
+
+def call(function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:
+    if mode.tape is not None:  # it becomes part of the plan being recorded
+        return record(mode.tape, function, arguments, keywords)
+    tape = Tape()
+    result = record(tape, function, arguments, keywords)
+    run(tape)
+    return result
+
+
+def is_array(value: Any) -> bool:
+    """Whether this is NumPy's or another library's array."""
+    return isinstance(value, np.ndarray) or (
+        hasattr(value, "__array__") and not isinstance(value, (Tensor, np.generic))
+    )
+
+
+def _bound(tape: Tape, argument: Any) -> Any:
+    if not is_array(argument):
+        return argument
+    array = clean_array(argument)
+    return tape.bind(contiguous_spec(array.shape, array.dtype), array)
+
+
+def record(tape: Tape, function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:
+    """Calls the function on the tape, with a placeholder for each array among its arguments."""
+    earlier, mode.tape = mode.tape, tape
+    try:
+        if keywords:
+            keywords = {name: _bound(tape, value) for name, value in keywords.items()}
+        return function(*[_bound(tape, argument) for argument in arguments], **keywords)
+    finally:
+        mode.tape = earlier
+
+
+def record_writes(tape: Tape) -> None:
+    """Adds the deferred writes to leaves, which go last."""
+    for own, value in tape.writes.values():
+        copy.assign(tape.placeholder(own), tape.placeholder(value))
+
+
+def fill(placeholders: Sequence[Tensor], buffers: Sequence[Buffer]) -> None:
+    for x, buffer in zip(placeholders, buffers):
+        x._data, x._tape, x._requires_grad = buffer, None, False
+
+
+def run(tape: Tape) -> None:
+    """Runs a recorded function, and gives their values to the placeholders that outlived it."""
+    survivors = tape.survivors()
+    slots = [x._slot for x in survivors]
+    key = (*tape.entries, *slots, *tape.writes.values())
+    plan = _plans.get(key) or _plans.put(key, _ForwardPlan(tape, slots))
+    buffers = plan.program.run(tape.values[: plan.bound])
+    if plan.differentiable:
+        _attach_history(tape, plan, dict(zip(slots, survivors)), buffers)
+    else:
+        fill(survivors, buffers)
+
+
+class _ForwardPlan:
+    def __init__(self, tape: Tape, slots: list[int]) -> None:
+        self.bound, self.length = len(tape.values), len(tape.entries)
+        self.differentiable = any(needs_gradient(tape.entries[slot]) for slot in slots)
+        # (slot, which of its outputs) for each buffer that a run returns
+        self.kept = _needed_later(tape, slots) if self.differentiable else [(slot, 0) for slot in slots]
+        with recording(tape):
+            wanted = [
+                tape.add((SAVED, slot, i), tape.entries[slot][0].outputs[i])._slot if i else slot
+                for slot, i in self.kept
+            ]
+            record_writes(tape)
+        self.program = Program(tape, wanted, self.bound)
+
+
+def _needed_later(forward: Tape, slots: list[int]) -> list[tuple[int, int]]:
+    """The outputs of calls that hold the results, or that the results' gradient rules read."""
+    tape, length = forward.copy(), len(forward.entries)
+    with recording(tape):
+        tracked = [slot for slot in slots if needs_gradient(tape.entries[slot])]
+        differentiate(tape, {slot: tape.bind(tape.placeholder(slot)._spec, None) for slot in tracked})
+    read, saved = list(slots), []
+    for head, *rest in tape.entries[length:]:
+        if head is SAVED:
+            saved.append((rest[0], rest[1]))
+        elif head is not INPUT:
+            read += [source for source in rest[1:] if source < length]
+    roots = sorted(set(map(tape.root, read)))
+    return [(slot, 0) for slot in roots if tape.entries[slot][0] is not INPUT] + saved
+
+
+def _attach_history(
+    tape: Tape, plan: _ForwardPlan, survivors: dict[int, Tensor], buffers: list[Buffer]
+) -> None:
+    """Leaves the results as eager mode would have, but with values only where backward will look."""
+    kept = dict(zip(plan.kept, buffers))
+    leaves = {tape.writes[x][0] if x in tape.writes else slot: x for x, slot in tape.leaves.items()}
+    values = iter(tape.values)
+    tensors: list[Tensor] = []
+    for slot, (call, tracked, *sources) in enumerate(tape.entries[: plan.length]):
+        value = next(values) if call is INPUT else None
+        if slot in leaves:
+            tensors.append(leaves[slot])
+            continue
+        x = survivors[slot] if slot in survivors else tape.placeholder(slot)
+        tensors.append(x)
+        if not isinstance(call, Call):
+            fill([x], [owned(value)])
+            continue
+        inputs = tuple(tensors[source] for source in sources)
+        outputs = [kept.get((slot, i)) for i in range(len(call.outputs))] if call.offset is None else []
+        base = inputs[0]._data
+        x._data, x._tape, x._requires_grad = (
+            outputs[0] if outputs else base and base.shifted(call.offset),
+            None,
+            tracked,
+        )
+        if tracked:
+            x._origin = Origin(call, inputs, outputs)
+            x._origin.time -= bool(tape.writes)  # the run's own writes came after its reads
+
+
+_plans: Cache[_ForwardPlan] = Cache()

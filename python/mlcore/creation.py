@@ -1,0 +1,130 @@
+"""Making tensors. Those made here have their values at once, even while a step is being recorded."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import numpy.typing as npt
+
+from mlcore import _tensor, random
+from mlcore import device as devices
+from mlcore._native import Buffer
+from mlcore.compiler.spec import BOOL, FLOAT32, INT64, DType, Shape, Spec, dense
+from mlcore.ops import copy
+from mlcore.tape import recording
+
+if TYPE_CHECKING:
+    from mlcore._tensor import Tensor
+
+Array = npt.NDArray[Any]
+
+_DTYPE_BY_KIND = {"f": FLOAT32, "i": INT64, "u": INT64, "b": BOOL}
+
+contiguous_spec = functools.lru_cache(maxsize=1024)(dense)
+
+
+def as_dtype(dtype: Any) -> DType:
+    for known in (FLOAT32, INT64, BOOL):
+        if known == dtype:
+            return known
+    raise TypeError(f"dtype {dtype!r} is not supported: tensors are float32, int64 or bool")
+
+
+def as_shape(sizes: tuple[Any, ...]) -> Shape:
+    """From the arguments of a call such as f(2, 3) or f((2, 3))."""
+    if len(sizes) == 1 and isinstance(sizes[0], (tuple, list)):
+        sizes = tuple(sizes[0])
+    return tuple(map(operator.index, sizes))
+
+
+def clean_array(data: Any, dtype: DType | None = None) -> Array:
+    """`data` as an aligned, C-contiguous array of a tensor's type. It isn't copied if it is one already."""
+    array = np.asarray(data)
+    natural = _DTYPE_BY_KIND.get(array.dtype.kind)
+    if natural is None:
+        raise TypeError(f"a tensor holds numbers, but this {type(data).__name__} has dtype {array.dtype}")
+    dtype = natural if dtype is None else dtype
+    flags = array.flags
+    if array.dtype is dtype and flags.c_contiguous and flags.aligned:
+        return array
+    if array.dtype == np.uint64 and dtype is INT64 and array.size and array.max() >= 2**63:
+        raise ValueError(f"{array.max()} is too large for int64")
+    return np.array(array, dtype, order="C")
+
+
+def as_tensor(data: Any) -> Tensor:
+    """A tensor as it is; anything else, copied into one."""
+    return data if isinstance(data, _tensor.Tensor) else tensor(data)
+
+
+def tensor(data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
+    """Copies an array, a list or a number. Floats become float32, and integers int64."""
+    devices.check(device)
+    array = clean_array(data, None if dtype is None else as_dtype(dtype))
+    result = _tensor.Tensor._new(contiguous_spec(array.shape, array.dtype), Buffer.from_array(array))
+    return result.requires_grad_() if requires_grad else result
+
+
+def from_dlpack(data: Any) -> Tensor:
+    """Copies another library's tensor."""
+    return tensor(np.from_dlpack(data))
+
+
+def filled(spec: Spec, value: float) -> Tensor:
+    with recording(None):
+        return copy.to_spec(tensor(value, spec.dtype).expand(spec.shape), spec)
+
+
+def _sizes(sizes: tuple[Any, ...]) -> Shape:
+    shape = as_shape(sizes)
+    if any(n < 0 for n in shape):
+        raise ValueError(f"shape {shape} has a negative size")
+    return shape
+
+
+def full(
+    size: Any, fill_value: float, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
+) -> Tensor:
+    devices.check(device)
+    dtype = clean_array(fill_value).dtype if dtype is None else as_dtype(dtype)
+    return filled(dense(_sizes((size,)), dtype), fill_value).requires_grad_(requires_grad)
+
+
+def zeros(*size: Any, **options: Any) -> Tensor:
+    """Takes `dtype`, `device` and `requires_grad`, as do the other functions that make tensors."""
+    return full(as_shape(size), 0.0, **options)
+
+
+def ones(*size: Any, **options: Any) -> Tensor:
+    return full(as_shape(size), 1.0, **options)
+
+
+def randn(*size: Any, **options: Any) -> Tensor:
+    return tensor(random.generator().standard_normal(_sizes(size), np.float32), **options)
+
+
+def rand(*size: Any, **options: Any) -> Tensor:
+    return tensor(random.generator().random(_sizes(size), np.float32), **options)
+
+
+def zeros_like(input: Any, **options: Any) -> Tensor:
+    return zeros(input.shape, **{"dtype": as_tensor(input).dtype, **options})
+
+
+def ones_like(input: Any, **options: Any) -> Tensor:
+    return ones(input.shape, **{"dtype": as_tensor(input).dtype, **options})
+
+
+def randn_like(input: Any, **options: Any) -> Tensor:
+    return randn(input.shape, **options)
+
+
+def randperm(n: int, **options: Any) -> Tensor:
+    return tensor(random.generator().permutation(operator.index(n)), **options)
+
+
+def arange(start: float, end: float | None = None, step: float = 1, **options: Any) -> Tensor:
+    return tensor(np.arange(0, start, step) if end is None else np.arange(start, end, step), **options)
