@@ -1,0 +1,50 @@
+"""The table that `Module.summary` returns."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mlcore.compiler.spec import DType, Shape
+from mlcore.creation import zeros
+from mlcore.nn.modes import evaluating
+
+if TYPE_CHECKING:
+    from mlcore.nn.module import Module
+
+
+class Layer(NamedTuple):
+    name: str
+    kind: str
+    output_shape: Shape | None
+    parameters: int
+
+
+class Summary(NamedTuple):
+    layers: list[Layer]  # in the order in which they ran
+    parameters: int
+    trainable: int
+
+    def __repr__(self) -> str:
+        rows = [("layer", "type", "output shape", "parameters")]
+        rows += [(name, kind, str(shape or ""), f"{count:,}") for name, kind, shape, count in self.layers]
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        lines = ["  ".join([*map(str.ljust, row[:-1], widths), row[-1].rjust(widths[-1])]) for row in rows]
+        return "\n".join([*lines, f"{self.parameters:,} parameters, {self.trainable:,} trainable"])
+
+
+def summarise(model: Module, input_shape: Shape, dtype: DType) -> Summary:
+    names = {module: name for name, module in model.named_modules()}
+    layers = []
+
+    def note(module: Module, inputs: Any, output: Any) -> None:
+        count = sum(parameter.numel() for parameter in module.parameters(recurse=False))
+        if count or not any(True for _ in module.children()):
+            layers.append(Layer(names[module], type(module).__name__, getattr(output, "shape", None), count))
+
+    with evaluating(model), contextlib.ExitStack() as hooks:
+        for module in names:
+            hooks.callback(module.register_forward_hook(note).remove)
+        model(zeros(input_shape, dtype=dtype))
+    sizes = [(parameter.numel(), parameter.requires_grad) for parameter in model.parameters()]
+    return Summary(layers, sum(size for size, _ in sizes), sum(size for size, trained in sizes if trained))

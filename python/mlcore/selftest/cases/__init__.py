@@ -1,0 +1,8 @@
+"""The case table: mlcore's public functions and their gradients, against `mlcore.reference`."""
+
+from . import conv, copy, elementwise, gemm, loss, pool, reduce, update
+from .case import Case
+
+CASES: list[Case] = [
+    case for family in (gemm, conv, pool, elementwise, reduce, copy, loss, update) for case in family.cases()
+]

@@ -1,0 +1,127 @@
+"""The two sources of batches: arrays, and whatever else can be iterated."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any
+
+import numpy as np
+
+from mlcore import random
+from mlcore.compiled import is_array
+from mlcore.creation import Array, clean_array
+from mlcore.nn import arguments
+
+Batch = tuple[Any, Any]
+
+_CHUNK_BYTES = 1 << 18  # small batches are gathered several at a time, in pieces that stay in cache
+_INFERENCE_VALUES = 1 << 17  # of the input, in one batch
+
+
+def as_rows(name: str, data: Any) -> Array:
+    """An array in its own type, so that a large one is converted a batch at a time."""
+    array = np.asarray(data)
+    if array.ndim == 0:
+        raise TypeError(f"{name} must be an array with a row for each example, not a {type(data).__name__}")
+    if array.dtype.kind not in "fiub":
+        raise TypeError(
+            f"{name} must hold numbers, but has dtype {array.dtype}: encode text and fill gaps first"
+        )
+    return array
+
+
+def inference_batch_size(x: Array) -> int:
+    return min(max(_INFERENCE_VALUES // max(1, math.prod(x.shape[1:])), 8), 4096)
+
+
+class ArrayBatches:
+    def __init__(self, x: Any, y: Any, batch_size: int | None, shuffle: bool) -> None:
+        self.x, self.y = as_rows("x", x), as_rows("y", y)
+        if len(self.x) != len(self.y) or not len(self.x):
+            raise ValueError(
+                f"x has {len(self.x)} rows and y has {len(self.y)}: they need the same number, above 0"
+            )
+        self.size = (
+            inference_batch_size(self.x)
+            if batch_size is None
+            else arguments.integer("batch_size", batch_size, 1)
+        )
+        self.shuffle = shuffle
+        self.order = np.arange(len(self.x))
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.x) / self.size)
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self.shuffle:
+            self.order = random.generator().permutation(len(self.x))
+        size = self.size
+        chunk = size * max(1, _CHUNK_BYTES // max(1, size * self.x[:1].nbytes))
+        for start in range(0, len(self.x), chunk):
+            rows = self.order[start : start + chunk] if self.shuffle else slice(start, start + chunk)
+            x, y = clean_array(self.x[rows]), clean_array(self.y[rows])
+            for i in range(0, len(x), size):
+                yield x[i : i + size], y[i : i + size]
+
+    def name_row(self, step: int, row: int) -> str:
+        return f"row {self.order[step * self.size + row]}"
+
+
+class IterableBatches:
+    def __init__(self, batches: Iterable[Any], epochs: int) -> None:
+        if is_array(batches) or not isinstance(batches, Iterable):
+            raise TypeError(
+                f"pass x and y, or an iterable of (x, y) batches, not a {type(batches).__name__} alone"
+            )
+        if epochs > 1 and isinstance(batches, Iterator):
+            raise ValueError(
+                f"a generator runs dry after one epoch, and can't serve {epochs}: pass a list of batches"
+            )
+        self.batches = batches
+
+    def __length_hint__(self) -> int:
+        return len(self.batches) if isinstance(self.batches, Sized) else 0
+
+    def __iter__(self) -> Iterator[Batch]:
+        batch = None
+        for batch in self.batches:
+            if not isinstance(batch, (tuple, list)) or len(batch) != 2:
+                raise TypeError(f"each batch must be a pair (x, y), but one is a {type(batch).__name__}")
+            yield batch[0], batch[1]
+        if batch is None:
+            raise ValueError("there are no batches: the iterable is empty, or a generator has run dry")
+
+    def name_row(self, step: int, row: int) -> str:
+        return f"row {row} of batch {step}"
+
+
+Batches = ArrayBatches | IterableBatches
+
+
+def validation_batches(validation: Any, epochs: int) -> Batches:
+    is_pair = (
+        isinstance(validation, (tuple, list))
+        and len(validation) == 2
+        and not isinstance(validation[0], tuple)
+    )
+    return (
+        ArrayBatches(validation[0], validation[1], None, shuffle=False)
+        if is_pair
+        else IterableBatches(validation, epochs)
+    )
+
+
+def row_count(x: Any) -> int:
+    """In a batch's input, which may be several arrays."""
+    if isinstance(x, dict):
+        return row_count(tuple(x.values()))
+    return row_count(x[0]) if isinstance(x, tuple) else len(x)
+
+
+def find_non_finite(batches: Batches, step: int, batch: Batch) -> str | None:
+    """Names a row of the batch that holds NaN or infinity in float32."""
+    for name, values in zip("xy", batch):
+        if is_array(values) and len(places := np.argwhere(~np.isfinite(array := clean_array(values)))):
+            return f"{name} holds {array[tuple(places[0])]} in {batches.name_row(step, places[0][0])}"
+    return None

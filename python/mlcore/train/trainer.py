@@ -1,0 +1,211 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from mlcore import compiled
+from mlcore._tensor import Tensor
+from mlcore.creation import Array, tensor
+from mlcore.nn import Module, arguments
+from mlcore.nn.modes import evaluating, in_mode
+from mlcore.optim.lr_scheduler import LRScheduler, OneCycleLR
+from mlcore.optim.optimizer import Optimizer
+from mlcore.train import batches as batching
+from mlcore.train.batches import ArrayBatches, Batches, IterableBatches
+from mlcore.train.history import History
+from mlcore.train.progress import Progress
+from mlcore.train.step import check_settings, compiled_step, eager_step
+
+
+class Trainer:
+    """Trains `model` to lower `loss(output, target)`.
+
+    With `compile=False` ops run one by one, so that `forward` can read values. The scheduler steps after each
+    "batch" if it is a OneCycleLR and after each "epoch" otherwise, unless `schedule_every` says which.
+
+    >>> import mlcore
+    >>> from mlcore import nn, optim
+    >>> model = nn.Linear(1, 1)
+    >>> trainer = mlcore.Trainer(model, nn.MSELoss(), optim.SGD(model.parameters(), lr=0.2))
+    >>> history = trainer.fit([[-1.0], [1.0]], [[1.0], [5.0]], epochs=50, progress=False)
+    >>> round(trainer.predict([[2.0]]).item(), 3)
+    7.0
+    """
+
+    def __init__(
+        self,
+        model: Module,
+        loss: Callable[[Any, Any], Tensor],
+        optimizer: Optimizer,
+        compile: bool = True,
+        scheduler: LRScheduler | None = None,
+        max_grad_norm: float | None = None,
+        *,
+        schedule_every: str | None = None,
+    ) -> None:
+        if not isinstance(model, Module):
+            raise TypeError(f"model must be an nn.Module, not {model!r}")
+        if not callable(loss) or isinstance(loss, type):
+            raise TypeError(
+                f"loss must be a function of (output, target), such as nn.CrossEntropyLoss(), not {loss!r}"
+            )
+        check_settings(optimizer, max_grad_norm)
+        if scheduler is not None and scheduler.optimizer is not optimizer:
+            raise ValueError("the scheduler was made for another optimizer")
+        arguments.choice("schedule_every", schedule_every, ("batch", "epoch", None))
+        self.model, self.loss, self.optimizer, self.compile = model, loss, optimizer, compile
+        self.scheduler, self.max_grad_norm, self.schedule_every = scheduler, max_grad_norm, schedule_every
+
+    def step(self, x: Any, y: Any) -> Tensor:
+        """One update on one batch, in the model's current mode. Returns the loss from before the update.
+
+        A label out of range raises IndexError, and a loss that isn't finite FloatingPointError. Either leaves
+        the model and the optimizer as they were.
+        """
+        take = compiled_step if self.compile else eager_step
+        loss = take(self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm)
+        if self.scheduler is not None and self._schedules_batches():
+            self.scheduler.step()
+        return loss
+
+    def fit(
+        self,
+        x: Any,
+        y: Any = None,
+        epochs: int = 10,
+        batch_size: int | None = None,
+        validation: Any = None,
+        *,
+        shuffle: bool = True,
+        patience: int | None = None,
+        callbacks: Iterable[Callable[[Trainer, History], bool | None]] = (),
+        progress: bool = True,
+    ) -> History:
+        """Trains on the rows of `x` and `y`, 128 at a time by default, or on an iterable of (x, y) batches.
+
+        `validation` is such a pair or iterable too. With `patience`, training stops after that many epochs
+        without a lower validation loss, and the best weights are restored. Each callback is called after each
+        epoch as `callback(trainer, history)`, and stops training by returning True.
+        """
+        epochs = arguments.integer("epochs", epochs, 0)
+        if y is None and batch_size is not None and not compiled.is_array(x):
+            raise ValueError("batch_size is for arrays: an iterable's batches are used as they come")
+        if patience is not None and arguments.integer("patience", patience, 1) and validation is None:
+            raise ValueError("patience watches the validation loss: pass validation=(x, y) as well")
+        batches = (
+            IterableBatches(x, epochs)
+            if y is None
+            else ArrayBatches(x, y, 128 if batch_size is None else batch_size, shuffle)
+        )
+        held_out = None if validation is None else batching.validation_batches(validation, epochs)
+        callbacks, history, steps = list(callbacks), History(), operator.length_hint(batches)
+        self._check_schedule(epochs * steps if self._schedules_batches() else epochs)
+
+        training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
+        with training, Progress(progress, epochs, steps) as bar:
+            for epoch in range(epochs):
+                history.loss.append(self._train_epoch(batches, epoch, bar))
+                if held_out is not None:
+                    history.val_loss.append(self._mean_loss(held_out))
+                if self.scheduler is not None and not self._schedules_batches():
+                    self.scheduler.step()
+                bar.end_epoch(history)
+                if patience and history.best_epoch == epoch:
+                    best = self.model.state_dict()
+                answers = [callback(self, history) for callback in callbacks]
+                if any(isinstance(answer, (bool, np.bool_)) and answer for answer in answers):
+                    break
+                if patience and epoch - history.best_epoch >= patience:
+                    break
+        if patience and epochs:
+            self.model.load_state_dict(best)
+        return history
+
+    def predict(self, x: Any, batch_size: int | None = None) -> Array:
+        """The model's raw outputs, such as logits, in evaluation mode."""
+        rows = batching.as_rows("x", x)
+        size = (
+            batching.inference_batch_size(rows)
+            if batch_size is None
+            else arguments.integer("batch_size", batch_size, 1)
+        )
+        with evaluating(self.model):
+            outputs = [self._run(self.model, rows[i : i + size]) for i in range(0, max(len(rows), 1), size)]
+        if not isinstance(outputs[0], Tensor):
+            raise TypeError(
+                f"predict needs a model that returns one tensor, not a {type(outputs[0]).__name__}"
+            )
+        return (
+            outputs[0].numpy()
+            if len(outputs) == 1
+            else np.concatenate([output.numpy() for output in outputs])
+        )
+
+    def _loss_of(self, x: Any, y: Any) -> Tensor:
+        return self.loss(self.model(x), y)
+
+    def _run(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        if self.compile:
+            return compiled.call(function, inputs, {})
+        return function(*(tensor(x) if compiled.is_array(x) else x for x in inputs))
+
+    def _schedules_batches(self) -> bool:
+        return (
+            self.schedule_every == "batch" if self.schedule_every else isinstance(self.scheduler, OneCycleLR)
+        )
+
+    def _check_schedule(self, steps: int) -> None:
+        if isinstance(self.scheduler, OneCycleLR) and steps > (
+            left := self.scheduler.total_steps - self.scheduler.last_epoch
+        ):
+            raise ValueError(
+                f"this fit takes {steps} steps of the OneCycleLR, which has {left} left: raise its total_steps"
+            )
+
+    def _train_epoch(self, batches: Batches, epoch: int, bar: Progress) -> float:
+        """Returns the mean loss. If the loss or a label turns out bad, the epoch is undone."""
+        owners: list[Any] = [self.model, self.optimizer, *filter(None, [self.scheduler])]
+        states = [owner.state_dict() for owner in owners]
+        total, rows, step, batch = 0.0, 0, 0, (None, None)
+        try:
+            for step, batch in enumerate(batches):  # noqa: B007
+                count = batching.row_count(batch[0])
+                total += self.step(*batch).item() * count
+                rows += count
+                bar.advance(total, rows)
+            if not all(np.isfinite(parameter.numpy()).all() for parameter in self.model.parameters()):
+                raise FloatingPointError
+        except (FloatingPointError, IndexError) as error:
+            for owner, state in zip(owners, states):
+                owner.load_state_dict(state)
+            if isinstance(error, IndexError):
+                raise
+            cause = batching.find_non_finite(batches, step, batch) or (
+                "the loss diverged. The learning rate is probably too high, or the inputs need scaling"
+            )
+            raise FloatingPointError(
+                f"training stopped at step {step + 1} of epoch {epoch + 1}: {cause}. "
+                "The model is back as that epoch found it"
+            ) from None
+        return total / max(rows, 1)
+
+    def _mean_loss(self, batches: Batches) -> float:
+        total, rows = 0.0, 0
+        with evaluating(self.model):
+            for step, batch in enumerate(batches):
+                loss, count = self._run(self._loss_of, *batch).item(), batching.row_count(batch[0])
+                if not math.isfinite(loss):
+                    cause = (
+                        batching.find_non_finite(batches, step, batch)
+                        or "the learning rate is probably too high"
+                    )
+                    raise FloatingPointError(f"the validation loss is {loss}: {cause}")
+                total, rows = total + loss * count, rows + count
+        return total / max(rows, 1)
