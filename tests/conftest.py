@@ -1,0 +1,60 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+import mlcore
+from mlcore import nn
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    mlcore.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=[False, True], ids=["eager", "compiled"])
+def compiled(request):
+    return request.param
+
+
+@pytest.fixture
+def differentiate(compiled):
+    """Gives (the result, each input's gradient of the result's sum) as arrays, in each of the two modes."""
+
+    def run(function, *inputs):
+        leaves = [mlcore.tensor(x, mlcore.float32, requires_grad=True) for x in inputs]
+        result = (mlcore.compile(function) if compiled else function)(*leaves)
+        result.sum().backward()
+        return result.numpy(), *(leaf.grad.numpy() for leaf in leaves)
+
+    return run
+
+
+@pytest.fixture
+def mlp():
+    return nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 3))
+
+
+@pytest.fixture
+def rows(rng):
+    """Forty rows for `mlp`, with labels that can be learnt."""
+    x = rng.standard_normal((40, 4), np.float32)
+    return x, x[:, :3].argmax(1)
+
+
+@pytest.fixture
+def unchanged():
+    """A context after which the models and optimizers must hold the bits that they held before."""
+
+    @contextlib.contextmanager
+    def check(*owners):
+        before = [owner.state_dict() for owner in owners]
+        yield
+        np.testing.assert_equal([owner.state_dict() for owner in owners], before)
+
+    return check
