@@ -30,8 +30,8 @@ _TINY_SECONDS, _TINY_ALLOWANCE = 20e-6, 5e-6
 _AT_LIMIT_SHARE, _AT_LIMIT_TARGET = 0.8, 0.95
 
 _LEGEND = """
-The ratio is the fastest peer's time over mlcore's. That peer's share is given of the measured peak
-({peak:.0f} GFLOP/s) and of the bandwidth of a threaded copy with the case's working set. Two kinds of case
+The ratio is the fastest peer's time over mlcore's. That peer's share is given of the peak that is
+measured beside each case, and of the bandwidth of a threaded copy with the case's working set. Two kinds of case
 stay out of the means: "tiny", where the peer takes under 20 us and mlcore may take 5 us more, and "limit",
 where the peer reaches 80% of either."""
 
@@ -82,16 +82,15 @@ class Result:
 
 def run(arguments: argparse.Namespace) -> int:
     cases = select(arguments.kernel, arguments.seed, arguments.filter)
-    peak = max(device.peak_gflops() for _ in range(harness.ROUNDS))
     with harness.start({"mlcore": "mlcore", "copy": "mlcore", **_PEERS}) as (workers, libraries):
         harness.print_setup(libraries)
-        print(_LEGEND.format(peak=peak))
+        print(_LEGEND)
         for family, group in groupby(cases, lambda case: case.family):
-            _report(family, _measure(list(group), workers, peak))
+            _report(family, _measure(list(group), workers))
     return 0
 
 
-def _measure(cases: list[Case], workers: dict[str, harness.Worker], peak_gflops: float) -> list[Result]:
+def _measure(cases: list[Case], workers: dict[str, harness.Worker]) -> list[Result]:
     results = []
     with progress_bar(cases[0].family, len(cases)) as bar:
         for case in cases:
@@ -101,7 +100,7 @@ def _measure(cases: list[Case], workers: dict[str, harness.Worker], peak_gflops:
                 if worker.call("prepare_kernel", copy_of(case) if label == "copy" else case)
             }
             if able.keys() & _PEERS.keys():
-                results.append(Result(case, harness.interleave(able, _BUDGET_SECONDS), peak_gflops))
+                results.append(Result(case, harness.interleave(able, _BUDGET_SECONDS), device.peak_gflops()))
             bar.update()
     return results
 

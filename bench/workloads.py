@@ -26,9 +26,22 @@ class Conv(NamedTuple):
     padding: int
 
 
+class Trunk(NamedTuple):
+    """A ResNet of basic blocks with projection shortcuts, up to its global average pool."""
+
+    widths: tuple[int, ...]  # by stage
+    depth: int  # blocks in a stage
+    for_photos: bool  # the stem is a strided 7x7 convolution and a max pool, and not a 3x3 convolution
+
+    def blocks(self) -> list[tuple[int, int, int]]:
+        """The channels in and out, and the stride."""
+        outs = [width for width in self.widths for _ in range(self.depth)]
+        return [(ins, out, 1 if ins == out else 2) for ins, out in pairwise([outs[0], *outs])]
+
+
 @dataclass(frozen=True)
 class Workload:
-    """Convolutions, then dense layers, trained on cross-entropy by SGD with momentum."""
+    """Convolutions or a ResNet's trunk, then dense layers, trained on cross-entropy by SGD with momentum."""
 
     name: str
     target: float  # times the fastest peer
@@ -38,6 +51,7 @@ class Workload:
     classes: int
     activation: str = "relu"
     convs: tuple[Conv, ...] = ()
+    trunk: Trunk | None = None
 
     def conv_layers(self) -> list[tuple[int, Conv]]:
         """Each convolution with its number of input channels."""
@@ -46,12 +60,16 @@ class Workload:
 
     def dense_layers(self) -> list[tuple[int, int]]:
         """The inputs and outputs of each dense layer."""
+        if self.trunk:
+            return [(self.trunk.widths[-1], self.classes)]
         channels, side = self.input_shape[0], self.input_shape[-1] if self.convs else 1
         for conv in self.convs:
             channels, side = conv.channels, (side + 2 * conv.padding - conv.kernel + 1) // 2
         return list(pairwise([channels * side * side, *self.hidden, self.classes]))
 
     def describe(self) -> str:
+        if self.trunk:
+            return f"widths {'-'.join(map(str, self.trunk.widths))}, side {self.input_shape[-1]}, batch {self.batch}"
         convs = [f"conv {inputs}-{conv.channels}" for inputs, conv in self.conv_layers()]
         dense = "-".join(map(str, [self.dense_layers()[0][0], *self.hidden, self.classes]))
         return ", ".join([*convs, dense, f"batch {self.batch}"])
@@ -63,6 +81,12 @@ class Workload:
         def vary(size: int) -> int:
             return round(size * 2 ** rng.uniform(-0.5, 0.5))
 
+        if self.trunk:
+            side, width = vary(self.input_shape[-1]), vary(self.trunk.widths[0])
+            trunk = self.trunk._replace(
+                widths=tuple(width << stage for stage in range(len(self.trunk.widths)))
+            )
+            return replace(self, batch=vary(self.batch), input_shape=(3, side, side), trunk=trunk)
         return replace(
             self,
             batch=vary(self.batch),
@@ -77,7 +101,8 @@ class Workload:
         Inputs and labels cycle with coprime periods, so a row's label keeps changing and can't be learnt.
         """
         rng = np.random.default_rng(0)
-        inputs = [arrange(rng.random((self.batch, *self.input_shape), dtype=np.float32)) for _ in range(8)]
+        shape = self.batch, *self.input_shape
+        inputs = [arrange(rng.random(shape, dtype=np.float32)) for _ in range(2 if self.trunk else 8)]
         labels = [rng.integers(self.classes, size=self.batch) for _ in range(61)]
         return zip(cycle(inputs), cycle(labels))
 
@@ -90,5 +115,7 @@ WORKLOADS = {
         Workload("wide-mlp", 1.3, 256, (1024,), (1024, 1024, 1024), 10),
         Workload("lenet5", 3.0, 128, (1, 28, 28), (120, 84), 10, convs=(Conv(6, 5, 2), Conv(16, 5, 0))),
         Workload("convnet", 2.5, 128, (1, 28, 28), (128,), 10, convs=(Conv(32, 3, 1), Conv(64, 3, 1))),
+        Workload("resnet20", 2.5, 128, (3, 32, 32), (), 10, trunk=Trunk((16, 32, 64), 3, False)),
+        Workload("resnet18", 2.0, 16, (3, 224, 224), (), 1000, trunk=Trunk((64, 128, 256, 512), 2, True)),
     ]
 }

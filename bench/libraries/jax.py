@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from bench.workloads import LEARNING_RATE, MOMENTUM, Batches, Step, Workload
+from bench.workloads import LEARNING_RATE, MOMENTUM, Batches, Step, Trunk, Workload
 from mlcore.selftest.runners import Array, Runner, labels_for
 from mlcore.selftest.timing import Run
 
@@ -113,6 +113,15 @@ def build(workload: Workload) -> Model:
     convs = [
         layer(conv.kernel, conv.kernel, inputs, conv.channels) for inputs, conv in workload.conv_layers()
     ]
+
+    def normalised(ins: int, outs: int, side: int) -> Tree:
+        return layer(side, side, ins, outs)[0], jnp.ones(outs), jnp.zeros(outs)
+
+    if trunk := workload.trunk:
+        convs = [normalised(3, trunk.widths[0], 7 if trunk.for_photos else 3)]
+        for ins, outs, stride in trunk.blocks():
+            shortcut = normalised(ins, outs, 1) if stride > 1 else None
+            convs.append((normalised(ins, outs, 3), normalised(outs, outs, 3), shortcut))
     return Model(workload, (convs, [layer(*shape) for shape in workload.dense_layers()]))
 
 
@@ -125,9 +134,30 @@ def _max_pool(x: jax.Array) -> jax.Array:
     return reduce(jnp.maximum, (x[:, row::2, column::2] for row in (0, 1) for column in (0, 1)))
 
 
+def _normalised_conv(x: jax.Array, weights: Tree, stride: int = 1) -> jax.Array:
+    """It keeps no running statistics, which spares JAX a little work."""
+    weight, scale, shift = weights
+    y = _conv2d(x, weight, len(weight) // 2, stride)
+    return (y - y.mean((0, 1, 2))) * (scale * lax.rsqrt(y.var((0, 1, 2)) + 1e-5)) + shift
+
+
+def _trunk(trunk: Trunk, weights: Tree, x: jax.Array) -> jax.Array:
+    x = jax.nn.relu(_normalised_conv(x, weights[0], 2 if trunk.for_photos else 1))
+    if trunk.for_photos:
+        x = lax.reduce_window(
+            x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), ((0, 0), (1, 1), (1, 1), (0, 0))
+        )
+    for (first, second, shortcut), (_, _, stride) in zip(weights[1:], trunk.blocks(), strict=True):
+        y = _normalised_conv(jax.nn.relu(_normalised_conv(x, first, stride)), second)
+        x = jax.nn.relu(y + (x if shortcut is None else _normalised_conv(x, shortcut, stride)))
+    return x.mean((1, 2))
+
+
 def _loss(workload: Workload, weights: Tree, x: jax.Array, y: jax.Array) -> jax.Array:
     activation = _ACTIVATIONS[workload.activation]
     convs, (*hidden, (last_weight, last_bias)) = weights
+    if workload.trunk:
+        x, convs = _trunk(workload.trunk, convs, x), []
     for (weight, bias), conv in zip(convs, workload.convs, strict=True):
         x = _max_pool(activation(_conv2d(x, weight, conv.padding) + bias))
     x = x.reshape(len(x), -1)

@@ -33,7 +33,7 @@ def build(workload: Workload) -> nn.Module:
 
 
 def batches(workload: Workload) -> Batches:
-    if not workload.convs:
+    if len(workload.input_shape) == 1:
         return workload.batches()
     return workload.batches(lambda x: torch.from_numpy(x).to(memory_format=torch.channels_last).numpy())
 
