@@ -22,14 +22,14 @@ endif()
 
 # One library of kernels per instruction set. Each exports a single symbol, so the linker can never
 # hand an inline function that holds wide instructions to another library.
-set(KERNELS conv conv_weight copy elementwise formula gather gemm gemm_dot loss matrix peak pool reduce
-            registry tile update)
+set(KERNELS channel_sums conv conv_depthwise conv_direct conv_narrow conv_weight copy elementwise formula gather
+            gemm gemm_thin loss matrix patches peak pool random reduce registry stages tile update warp winograd)
 list(TRANSFORM KERNELS REPLACE ".+" "csrc/cpu/\\0.cpp")
 
 function(add_kernels isa)
   add_library(kernels_${isa} MODULE ${KERNELS})
   target_compile_options(kernels_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
-  set_target_properties(kernels_${isa} PROPERTIES PREFIX "_" SUFFIX ".so")
+  set_target_properties(kernels_${isa} PROPERTIES PREFIX "_" SUFFIX ".so" UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
   if(APPLE)
     target_link_options(kernels_${isa} PRIVATE LINKER:-exported_symbol,_mlcore_kernels)
   else()
@@ -39,6 +39,9 @@ function(add_kernels isa)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  # GCC would park integers in vector registers, and take the multipliers' turns to fetch them back.
+  set_source_files_properties(csrc/cpu/tile.cpp PROPERTIES COMPILE_OPTIONS
+                              $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec$<COMMA>^inter_unit_moves_from_vec>)
   add_kernels(baseline)
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
@@ -50,7 +53,8 @@ endif()
 
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(_native NO_EXTRAS csrc/module.cpp csrc/memory.cpp csrc/cpu/backend.cpp csrc/cpu/team.cpp)
+pybind11_add_module(_native NO_EXTRAS csrc/module.cpp csrc/memory.cpp csrc/recorder.cpp
+                    csrc/cpu/backend.cpp csrc/cpu/team.cpp)
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS _native DESTINATION mlcore)
 

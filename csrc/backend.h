@@ -16,8 +16,8 @@ class Executable {
   virtual bool is_brief() const = 0;
   // True until a setting that it was prepared for, such as the thread count, changes.
   virtual bool is_current() const = 0;
-  // Returns once the results are in place.
-  virtual Fault run(char* const* slots, char* scratch) const = 0;
+  // Returns once the results are in place. Unless `seconds` is null, each instruction's time is added to it.
+  virtual Fault run(char* const* slots, char* scratch, double* seconds) const = 0;
 };
 
 class Backend {

@@ -1,5 +1,5 @@
 // Element-wise formulas, for any type T with arithmetic, comparisons and `?:`. A back end includes this
-// after it has defined `exp`, `expm1`, `log`, `sqrt` and `abs` for its T.
+// after it has defined `exp`, `exp2`, `expm1`, `log`, `sqrt` and `abs` for its T.
 // A gradient takes the saved output y where that is enough, so that the input x need not be kept.
 #pragma once
 
@@ -62,27 +62,33 @@ T silu_gradient(T x, T dy) {
   return dy * s * (1.0f + x * (1.0f - s));
 }
 
-// The normal distribution function, given bell = exp(-x²/2). Its tail over the bell is a polynomial in t,
-// fitted to a relative error of 1.3e-7.
+// |x|, up to where the normal distribution's tail rounds to 0.
 template <class T>
-T normal_cdf(T x, T bell) {
-  const T t = 1.0f / (1.0f + 0.3f * abs(x));
-  T p = 0.0359319256f * t - 0.158276726f;
-  for (float c : {0.20820775f, -0.0553948138f, 0.129469672f, 0.0996373607f, 0.120798378f, 0.119626389f})
-    p = p * t + c;
-  const T tail = bell * t * p;
-  return x < 0.0f ? tail : 1.0f - tail;
+T tail_distance(T x) {
+  return abs(x) < 12.0f ? abs(x) : T{} + 12.0f;
+}
+
+// The chance that a normal variable exceeds that distance. Its logarithm is a polynomial, fitted so that both
+// the chance and its product with the distance are within 4e-8.
+template <class T>
+T normal_tail(T distance) {
+  T p = -1.25217423e-6f * distance + 2.13333969e-5f;
+  for (float c : {-1.05496081e-4f, -3.17473663e-4f, 7.27697276e-3f, -5.26254885e-2f, -0.459172875f,
+                  -1.15110826f, -1.0f})
+    p = p * distance + c;
+  return exp2(p);
 }
 
 template <class T>
 T gelu(T x) {
-  return x * normal_cdf(x, exp(-0.5f * x * x));
+  const T distance = tail_distance(x);
+  return relu(x) - distance * normal_tail(distance);
 }
 
 template <class T>
 T gelu_gradient(T x, T dy) {
-  const T bell = exp(-0.5f * x * x);
-  return dy * (normal_cdf(x, bell) + x * bell * 0.39894228f);  // 1 / sqrt(2 pi)
+  const T tail = normal_tail(tail_distance(x));
+  return dy * ((x < 0.0f ? tail : 1.0f - tail) + x * exp(-0.5f * x * x) * 0.39894228f);  // 1 / sqrt(2 pi)
 }
 
 // log(1 + exp(x)). The last factor undoes the rounding of 1 + small.
@@ -90,6 +96,38 @@ template <class T>
 T softplus(T x) {
   const T small = exp(-abs(x)), sum = 1.0f + small;
   return relu(x) + (sum == 1.0f ? small : log(sum) * (small / (sum - 1.0f)));
+}
+
+// Batch norm. The mean is subtracted first, so a large one costs no digits.
+template <class T>
+T inverse_deviation(T variance, T epsilon) {
+  return 1.0f / sqrt(variance + epsilon);
+}
+
+template <class T>
+T blend(T running, T latest, T kept, T taken) {
+  return kept * running + taken * latest;
+}
+
+template <class T>
+T normalise(T x, T mean, T scale, T shift) {
+  return (x - mean) * scale + shift;
+}
+
+// `tilt` and `drift` are what reaches x through the batch's own variance and mean.
+template <class T>
+T normalise_gradient(T dy, T x, T mean, T scale, T tilt, T drift) {
+  return (dy + normalise(x, mean, tilt, drift)) * scale;
+}
+
+template <class T>
+T normalised_relu(T x, T mean, T scale, T shift) {
+  return relu(normalise(x, mean, scale, shift));
+}
+
+template <class T>
+T normalised_relu_gradient(T x, T mean, T scale, T shift, T dy) {
+  return relu_gradient(normalise(x, mean, scale, shift), dy);
 }
 
 // One step of SGD. `velocity` is not touched without momentum.

@@ -8,6 +8,8 @@
 #include "cpu/backend.h"
 #include "cpu/team.h"
 #include "memory.h"
+#include "python_calls.h"
+#include "recorder.h"
 
 namespace py = pybind11;
 
@@ -71,7 +73,16 @@ class Plan {
         arena_bytes_(arena_bytes),
         written_(std::move(written)) {}
 
-  py::list run(const py::list& inputs) {
+  py::list run(const py::list& inputs) { return execute(inputs, nullptr); }
+
+  std::vector<double> time(const py::list& inputs) {
+    std::vector<double> seconds(instructions_.size());
+    execute(inputs, seconds.data());
+    return seconds;
+  }
+
+ private:
+  py::list execute(const py::list& inputs, double* seconds) {
     const size_t input_count = input_bytes_.size(), output_count = output_bytes_.size();
     require(inputs.size() == input_count, "the plan was made for another number of inputs");
     if (!executable_ || !executable_->is_current()) executable_ = pool().backend.prepare(instructions_);
@@ -96,8 +107,8 @@ class Plan {
     if (poison_memory) pool().backend.poison(arena.data, bytes);
     slots[slot_count - 1] = arena.data;
     PyThreadState* thread = executable->is_brief() ? nullptr : PyEval_SaveThread();
-    const Fault fault = executable->run(slots.data(), arena.data + arena_bytes_);
-    if (thread) PyEval_RestoreThread(thread);
+    const Fault fault = executable->run(slots.data(), arena.data + arena_bytes_, seconds);
+    if (thread) call_or_sleep([&] { return PyEval_RestoreThread(thread), true; });
     pool().give_back_arena(arena);
 
     if (fault.kind != Fault::none) raise(fault);
@@ -106,7 +117,6 @@ class Plan {
     return outputs;
   }
 
- private:
   // Where an input's bytes are. A number is first stored in the eight bytes at `cell`.
   static char* address(py::handle input, Index bytes, void* cell) {
     char* data = static_cast<char*>(cell);
@@ -186,10 +196,12 @@ void bind_plan(py::module_& module) {
         return Operand{slot, offset, static_cast<DType>(dtype), std::move(shape), std::move(strides)};
       }));
   py::class_<Instruction>(module, "Instruction")
-      .def(py::init<std::string, std::vector<Operand>, Indices, std::vector<Instruction>>());
+      .def(py::init<std::string, std::vector<Operand>, Indices, std::vector<Instruction>,
+                    std::vector<Instruction>>());
   py::class_<Plan>(module, "Plan")
       .def(py::init<std::vector<Instruction>, Indices, Indices, Index, Indices>())
-      .def("run", &Plan::run);
+      .def("run", &Plan::run)
+      .def("time", &Plan::time);
 }
 
 void bind_cpu(py::module_& module) {
@@ -199,6 +211,7 @@ void bind_cpu(py::module_& module) {
   module.def("thread_count", &cpu::thread_count);
   module.def("set_thread_count", &cpu::set_thread_count);
   module.def("set_cpu_quota", &cpu::set_cpu_quota);
+  module.def("allow_winograd", &cpu::allow_winograd);
   module.def("peak_gflops", &cpu::peak_gflops);
 }
 
@@ -209,4 +222,5 @@ PYBIND11_MODULE(_native, module) {
   mlcore::bind_buffer(module);
   mlcore::bind_plan(module);
   mlcore::bind_cpu(module);
+  mlcore::bind_recorder(module);
 }

@@ -34,9 +34,9 @@ struct Instruction {
   std::string kernel;
   std::vector<Operand> operands;  // outputs, then inputs
   Indices parameters;
-  // Element-wise formulas to apply to the first output while it is in cache. In them, an absent
-  // operand stands for that output.
-  std::vector<Instruction> epilogue;
+  // Formulas and channel sums to run on the first output while it is in cache, and formulas that make the
+  // first input as it is read. In them, an absent operand stands for those values.
+  std::vector<Instruction> epilogue, prologue;
 };
 
 // Why a run stopped early. No instruction after the one that reports a fault is run.

@@ -7,19 +7,21 @@
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
+#include <utility>
 
 #include "cpu/team.h"
 
 namespace mlcore::cpu {
 namespace {
 
-constexpr double kCyclesForTeam = 30'000;  // less work than this doesn't pay for waking the threads
-constexpr Index kHugePage = 2 << 20;
+constexpr double kCyclesForTeam = 20'000;  // less work than this doesn't pay for waking the threads
+constexpr Index kHugePage = 2 << 20, kStagger = 4096 + 1280;
 
 const KernelTable* kernels = nullptr;
+bool allows_winograd = true;
 
 Schedule make_schedule(const std::vector<Instruction>& instructions, int threads) {
-  Schedule schedule(threads);
+  Schedule schedule(threads, allows_winograd);
   for (const Instruction& instruction : instructions) {
     schedule.next_instruction();
     kernels->schedule(instruction, schedule);
@@ -39,35 +41,46 @@ class CpuExecutable : public Executable {
     return schedule_.shared_bytes + schedule_.threads * schedule_.local_bytes;
   }
   bool is_brief() const override { return schedule_.cycles < kCyclesForTeam; }
-  bool is_current() const override { return kernels_ == kernels && threads_ == thread_count(); }
-  Fault run(char* const* slots, char* scratch) const override {
-    return run_phases(schedule_, slots, scratch);
+  bool is_current() const override {
+    return kernels_ == kernels && threads_ == thread_count() && allowed_winograd_ == allows_winograd;
+  }
+  Fault run(char* const* slots, char* scratch, double* seconds) const override {
+    return run_phases(schedule_, slots, scratch, seconds);
   }
 
  private:
   const KernelTable* kernels_;
   int threads_;
+  bool allowed_winograd_ = allows_winograd;
   Schedule schedule_;
 };
 
 class CpuBackend : public Backend {
  public:
-  // Huge pages spare the TLB, and spread a block evenly over the cache's sets.
+  // Huge pages spare the TLB. Such blocks start at staggered offsets, or tensors that are read side by side
+  // would compete for the same cache sets.
   char* allocate(Index bytes) override {
     const bool huge = bytes >= kHugePage;
+    const Index offset = huge ? huge_blocks_++ % 16 * kStagger : 0;
     void* memory = nullptr;
-    if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<Index>(bytes, 1)) != 0) return nullptr;
+    if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<Index>(bytes + offset, 1)) != 0)
+      return nullptr;
 #ifdef MADV_HUGEPAGE
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+    if (huge) madvise(memory, bytes + offset, MADV_HUGEPAGE);
 #endif
-    return static_cast<char*>(memory);
+    return static_cast<char*>(memory) + offset;
   }
-  void release(char* memory, Index) override { std::free(memory); }
+  void release(char* memory, Index bytes) override {
+    std::free(bytes >= kHugePage ? memory - reinterpret_cast<uintptr_t>(memory) % kHugePage : memory);
+  }
   void copy(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
   void poison(char* memory, Index bytes) override { std::memset(memory, 0xff, bytes); }
   std::shared_ptr<const Executable> prepare(const std::vector<Instruction>& instructions) override {
     return std::make_shared<CpuExecutable>(instructions);
   }
+
+ private:
+  Index huge_blocks_ = 0;
 };
 
 }  // namespace
@@ -97,6 +110,8 @@ void load_kernels(const std::string& path) {
   if (!table) throw std::runtime_error(dlerror());
   kernels = static_cast<const KernelTable*>(table);
 }
+
+bool allow_winograd(bool allowed) { return std::exchange(allows_winograd, allowed); }
 
 double peak_gflops() {
   Schedule schedule(thread_count());

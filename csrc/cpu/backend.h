@@ -14,4 +14,7 @@ void load_kernels(const std::string& path);
 
 double peak_gflops();
 
+// Returns the earlier setting.
+bool allow_winograd(bool allowed);
+
 }  // namespace mlcore::cpu

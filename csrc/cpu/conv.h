@@ -1,16 +1,14 @@
-// The geometry that the three passes of convolution share. Images are channels-last.
+// What the methods of convolution share. Images are channels-last. The forward pass and the input gradient
+// are both correlations, so a method is one correlator and one weight gradient.
 #pragma once
 
-#include <cstring>
+#include <memory>
 
-#include "cpu/schedule.h"
+#include "cpu/matrix.h"
+#include "cpu/patches.h"
+#include "cpu/tile.h"
 
 namespace mlcore::cpu {
-
-// One spatial axis: output i reads inputs i · stride + tap · dilation - padding.
-struct ConvAxis {
-  Index inputs, outputs, taps, stride, padding, dilation;
-};
 
 // Parameters: stride, padding and dilation, each for rows and columns; groups.
 struct Conv {
@@ -27,75 +25,111 @@ struct Conv {
   ConvAxis down, across;
 };
 
-// The patches under a grid of outputs. All the images' rows are numbered in one sequence, and a band of them
-// is copied with its zero padding into cache, so the tile core never meets an edge.
-class Patches {
- public:
-  Patches(ConvAxis down, ConvAxis across, Index depth)
-      : down_(down), across_(across), depth_(depth), height_(extent(down)), width_(extent(across)) {
-    is_padded_ = overhangs(down) || overhangs(across);
-    if (!is_padded_) height_ = down.inputs, width_ = across.inputs;
-  }
-
-  // Offsets, in floats, within what `stage` returns.
-  Index tap(Index i, Index j) const { return (i * down_.dilation * width_ + j * across_.dilation) * depth_; }
-  Index pixel_step() const { return across_.stride * depth_; }
-  Index row(Range band, Index row) const {
-    return (padded_row(row) - padded_row(band.begin)) * width_ * depth_;
-  }
-
-  // The room that `stage` needs for any band of this many rows.
-  Index floats(Index rows) const {
-    const Index images = ceil_div(rows - 1, down_.outputs) + 1;
-    return is_padded_ ? (rows * down_.stride + images * reach(down_)) * width_ * depth_ : 0;
-  }
-
-  const float* stage(const float* x, Range band, float* room) const {
-    const Index first = padded_row(band.begin), end = padded_row(band.end - 1) + reach(down_);
-    if (!is_padded_) return x + ((first - down_.padding) * width_ - across_.padding) * depth_;
-    const Index left = std::clamp<Index>(across_.padding, 0, width_);
-    const Index right = std::clamp<Index>(across_.padding + across_.inputs, left, width_);
-    float* to = room;
-    for (Index at = first, image = first / height_, row = first % height_; at < end;
-         ++at, to += width_ * depth_) {
-      const Index source = row - down_.padding;
-      if (source < 0 || source >= down_.inputs || left == right) {
-        std::fill_n(to, width_ * depth_, 0.0f);
-      } else {
-        const Index pixel = (image * down_.inputs + source) * across_.inputs + left - across_.padding;
-        std::fill_n(to, left * depth_, 0.0f);
-        std::copy_n(x + pixel * depth_, (right - left) * depth_, to + left * depth_);
-        std::fill_n(to + right * depth_, (width_ - right) * depth_, 0.0f);
-      }
-      if (++row == height_) row = 0, ++image;
-    }
-    return room;
-  }
-
- private:
-  static Index reach(ConvAxis axis) { return (axis.taps - 1) * axis.dilation + 1; }
-  static Index extent(ConvAxis axis) { return (axis.outputs - 1) * axis.stride + reach(axis); }
-  static bool overhangs(ConvAxis axis) {
-    return axis.padding > 0 || extent(axis) - axis.padding > axis.inputs;
-  }
-  Index padded_row(Index row) const {
-    return row / down_.outputs * height_ + row % down_.outputs * down_.stride;
-  }
-
-  ConvAxis down_, across_;
-  Index depth_;           // floats in a pixel
-  Index height_, width_;  // with the padding
-  bool is_padded_;
+// One axis of a correlation, and where it finds its weights and puts its results.
+struct Sweep : ConvAxis {
+  Index first_weight, weight_step;  // offsets of the taps
+  Index first_result, result_step;  // positions of the outputs
 };
 
-// Calls body(band) over `rows`, in nearly equal bands of at most `most` rows.
-template <class Body>
-void for_bands(Range rows, Index most, Body body) {
+// out[pixel][o] = bias[o] + sum over taps and i of in[pixel + tap][i] · w[tap][i][o], within each group.
+struct Correlation {
+  Operand out, weights, bias;
+  Images in;
+  Index images, groups, ins, outs;      // channels in one group
+  Index in_step, out_step, group_step;  // of the weights
+  Sweep down, across;
+
+  // One tap's weights, by input and output.
+  Matrix tap(const Frame& frame, Index i, Index j, Index group = 0) const {
+    const Index offset =
+        down.first_weight + i * down.weight_step + across.first_weight + j * across.weight_step;
+    return {frame.at(weights) + group * group_step + offset, in_step, out_step};
+  }
+};
+
+// dw[kh][kw][c][k] = sum over pixels of x[pixel + (kh, kw)][c] · dy[pixel][k].
+struct WeightProduct : Conv {
+  Operand dw, dy;
+  Images x;
+};
+
+// The rows that these rows of tiles cover, where each image has `rows` and a tile `height` of them.
+inline Range rows_under(Range tiles, Index rows, Index height) {
+  const Index per_image = ceil_div(rows, height);
+  const auto first = [&](Index tile) { return tile / per_image * rows + tile % per_image * height; };
+  return {first(tiles.begin), first(tiles.end)};
+}
+
+// A few of a part's rows of patches, for its share of the output channels.
+struct Band {
+  const float* patches;
+  Range rows, columns;
+  bool is_first, is_last;  // of the part's
+  Prefetcher* prefetcher;
+};
+
+// Parts split the rows of patches and the output channels of a group, and take their rows a band at a time.
+class Method {
+ public:
+  virtual ~Method() = default;
+
+  // About how long a part of this size takes.
+  virtual double cycles(Index rows, Index columns) const = 0;
+  // Makes room for bands of up to this size.
+  virtual void reserve(Index rows, Index columns, Schedule& schedule) = 0;
+
+  Patches patches;
+  Index columns;
+  Index best_band = 1;  // rows
+  Index height = 1;     // a row of patches covers this many rows of outputs
+
+ protected:
+  Method(Patches patches, Index columns) : patches(std::move(patches)), columns(columns) {}
+};
+
+class Correlator : public Method {
+ public:
+  // Writes the band's results. The epilogue is the caller's to run.
+  virtual void compute(const Frame& frame, const Band& band) const = 0;
+
+ protected:
+  Correlator(const Correlation& c, Patches patches, Index columns)
+      : Method(std::move(patches), columns), c_(c) {}
+
+  // Where in `out` a row's first result goes, and each pixel's.
+  Index result_offset(Index row) const;
+  void result_offsets(Range rows, Index* offsets) const;
+
+  Correlation c_;
+};
+
+class WeightGradient : public Method {
+ public:
+  // Works the band into `sums`, which is laid out like dw and must be right after the last band.
+  virtual void accumulate(const Frame& frame, const Band& band, float* sums) const = 0;
+
+ protected:
+  WeightGradient(const WeightProduct& p, Patches patches, Index columns)
+      : Method(std::move(patches), columns), p_(p) {}
+
+  WeightProduct p_;
+};
+
+// Calls visit(band, the next one) over `rows`, in nearly equal bands of at most `most` rows.
+template <class Visit>
+void for_bands(Range rows, Index most, Visit visit) {
   const Index count = ceil_div(rows.size(), most);
   for (Index i = 0; i < count; ++i) {
-    const Range band = Part{i, count}.of(rows.size());
-    body(Range{rows.begin + band.begin, rows.begin + band.end});
+    const Range band = Part{i, count}.of(rows);
+    visit(band, Range{band.end, std::min(rows.end, band.end + most)});
   }
 }
+
+// Each of these gives null for shapes that it doesn't suit, except the direct method, which takes all.
+using MakeCorrelator = std::shared_ptr<Correlator>(const Correlation&, Schedule&);
+using MakeWeightGradient = std::shared_ptr<WeightGradient>(const WeightProduct&, Schedule&);
+MakeCorrelator winograd_correlator, depthwise_correlator, narrow_correlator, direct_correlator;
+MakeWeightGradient winograd_weight_gradient, depthwise_weight_gradient, narrow_weight_gradient,
+    direct_weight_gradient;
 
 }  // namespace mlcore::cpu

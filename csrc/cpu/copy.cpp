@@ -6,17 +6,17 @@
 namespace mlcore::cpu {
 namespace {
 
-struct Axis {
+struct CopyAxis {
   Index count, from_step, to_step;
 };
 
 // The axes in the destination's order, merged where both sides allow. There are at least two.
-std::vector<Axis> merged_axes(const Operand& from, const Operand& to) {
-  std::vector<Axis> axes(2, {1, 0, 1});
+std::vector<CopyAxis> merged_axes(const Operand& from, const Operand& to) {
+  std::vector<CopyAxis> axes(2, {1, 0, 1});
   for (Index dim : memory_order(to)) {
-    const Axis axis{to.shape[dim], from.strides[dim], to.strides[dim]};
+    const CopyAxis axis{to.shape[dim], from.strides[dim], to.strides[dim]};
     if (axis.count == 1) continue;
-    Axis& last = axes.back();
+    CopyAxis& last = axes.back();
     if (last.from_step == axis.count * axis.from_step && last.to_step == axis.count * axis.to_step) {
       last = {last.count * axis.count, axis.from_step, axis.to_step};
     } else {
@@ -27,7 +27,7 @@ std::vector<Axis> merged_axes(const Operand& from, const Operand& to) {
 }
 
 template <class From, class To>
-void copy_block(const From* from, To* to, Axis rows, Axis columns) {
+void copy_block(const From* from, To* to, CopyAxis rows, CopyAxis columns) {
   if constexpr (std::is_same_v<From, float> && std::is_same_v<To, float>)
     if (columns.to_step == 1 && columns.from_step != 0)
       return copy_matrix({from, rows.from_step, columns.from_step}, rows.count, columns.count, to,
@@ -46,16 +46,16 @@ void copy_block(const From* from, To* to, Axis rows, Axis columns) {
 // that differs, the source's: then both sides move in whole cache lines.
 void schedule_copy(const Operand& from, const Operand& to, Schedule& schedule) {
   if (to.size() == 0) return;
-  std::vector<Axis> axes = merged_axes(from, to);
-  const Axis columns = axes.back();
+  std::vector<CopyAxis> axes = merged_axes(from, to);
+  const CopyAxis columns = axes.back();
   axes.pop_back();
-  auto row_axis = std::find_if(axes.begin(), axes.end(), [](Axis axis) { return axis.from_step == 1; });
+  auto row_axis = std::find_if(axes.begin(), axes.end(), [](CopyAxis axis) { return axis.from_step == 1; });
   const bool transposes = columns.from_step > 1 && row_axis != axes.end();
   if (!transposes) row_axis = axes.end() - 1;
-  const Axis rows = *row_axis;
+  const CopyAxis rows = *row_axis;
   axes.erase(row_axis);
   Walk from_stack, to_stack;
-  for (Axis axis : axes)
+  for (CopyAxis axis : axes)
     from_stack.add_inner(axis.count, axis.from_step), to_stack.add_inner(axis.count, axis.to_step);
 
   constexpr Index kBlock = 4096;
@@ -63,7 +63,7 @@ void schedule_copy(const Operand& from, const Operand& to, Schedule& schedule) {
               height = round_up(kBlock / width, transposes ? kLanes : 1);
   const Index across = ceil_div(columns.count, width), down = ceil_div(rows.count, height);
   const Index blocks = to.size() / (rows.count * columns.count) * down * across;
-  const Index parts = schedule.split(to.size() * (transposes ? 6.0 : 2.0) / kLanes, blocks);
+  const Index parts = schedule.split_finely(to.size() * (transposes ? 6.0 : 2.0) / kLanes, blocks);
   schedule.add(parts, [=](const Frame& frame, Part part) {
     const Range own = part.of(blocks);
     for (Index block = own.begin; block < own.end; ++block) {
@@ -71,8 +71,9 @@ void schedule_copy(const Operand& from, const Operand& to, Schedule& schedule) {
                   column = block % across * width;
       const Index source = from_stack.offset(matrix) + row * rows.from_step + column * columns.from_step;
       const Index target = to_stack.offset(matrix) + row * rows.to_step + column * columns.to_step;
-      const Axis block_rows{std::min(height, rows.count - row), rows.from_step, rows.to_step};
-      const Axis block_columns{std::min(width, columns.count - column), columns.from_step, columns.to_step};
+      const CopyAxis block_rows{std::min(height, rows.count - row), rows.from_step, rows.to_step};
+      const CopyAxis block_columns{std::min(width, columns.count - column), columns.from_step,
+                                   columns.to_step};
       with_type(from.dtype, [&]<class From>(From) {
         with_type(to.dtype, [&]<class To>(To) {
           copy_block(frame.at<From>(from) + source, frame.at<To>(to) + target, block_rows, block_columns);

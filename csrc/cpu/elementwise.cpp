@@ -28,7 +28,7 @@ class Reader {
   }
 
   SpanOf<T> read(const Frame& frame, Range positions) const {
-    if (!is_scalar_ && !needs_chunks()) return {frame.at<T>(operand_) + positions.begin, -1};
+    if (!is_scalar_ && !needs_chunks()) return {frame.at<T>(operand_) + positions.begin, kLanes};
     T* const chunk = frame.at(chunk_);
     with_type(operand_.dtype, [&]<class Stored>(Stored) {
       const Stored* const data = frame.at<Stored>(operand_);
@@ -46,7 +46,7 @@ class Reader {
         }
       });
     });
-    return {chunk, is_scalar_ ? 0 : -1};
+    return {chunk, is_scalar_ ? 0 : kLanes};
   }
 
  private:
@@ -68,30 +68,21 @@ void schedule_loop(const Instruction& instruction, Schedule& schedule, LoopOf<T>
     if (readers.emplace_back(instruction.operands[i], out, schedule).needs_chunks())
       chunk = kChunk, cycles += 4;
 
-  schedule.add(schedule.split(cycles * size / kLanes, ceil_div(size, kLanes)),
+  schedule.add(schedule.split_finely(cycles * size / kLanes, ceil_div(size, kLanes)),
                [=](const Frame& frame, Part part) {
                  const Range own = part.of(size, kLanes);
                  for (Index begin = own.begin; begin < own.end; begin += chunk) {
                    const Range positions{begin, std::min(begin + chunk, own.end)};
                    SpanOf<T> spans[kMostOperands];
-                   spans[0] = {to_mask ? frame.at(results) : frame.at<T>(out) + begin, -1};
+                   spans[0] = {to_mask ? frame.at(results) : frame.at<T>(out) + begin, kLanes};
                    for (size_t i = 0; i < readers.size(); ++i)
                      spans[i + 1] = readers[i].read(frame, positions);
-                   loop(spans, positions.size());
+                   run_flat(loop, spans, readers.size() + 1, positions.size());
                    if (to_mask)
                      std::transform(spans[0].data, spans[0].data + positions.size(),
                                     frame.at<uint8_t>(out) + begin, convert<uint8_t, T>);
                  }
                });
-}
-
-// Scrambles a counter with a 64-bit key. The multipliers are MurmurHash3's.
-BitsVec random_bits(BitsVec counter, uint64_t key) {
-  BitsVec bits = counter + static_cast<uint32_t>(key);
-  bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
-  bits = (bits ^ (bits >> 13) ^ static_cast<uint32_t>(key >> 32)) * 0xc2b2ae35u;
-  bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
-  return bits ^ (bits >> 15);
 }
 
 }  // namespace
@@ -102,28 +93,6 @@ void elementwise(const Instruction& instruction, Schedule& schedule) {
   if (!instruction.parameters.empty() && instruction.parameters[0])
     return schedule_loop(instruction, schedule, formula.integer_loop, 2 * kLanes);
   schedule_loop(instruction, schedule, formula.loop, formula.cycles);
-}
-
-// mask (dense), key, rate. Each value is 0 with probability `rate` and otherwise 1 / (1 - rate). It depends
-// on the key and its position alone, and so not on the threads or the instruction set.
-void dropout_mask(const Instruction& instruction, Schedule& schedule) {
-  const Operand &mask = instruction.operands[0], &key = instruction.operands[1],
-                &rate = instruction.operands[2];
-  const Index size = mask.size();
-  schedule.add(schedule.split(8.0 * size / kLanes, ceil_div(size, kLanes)),
-               [=](const Frame& frame, Part part) {
-                 const Range own = part.of(size, kLanes);
-                 const uint64_t seed = *frame.at<int64_t>(key);
-                 const float dropped = *frame.at(rate), scale = dropped < 1 ? 1 / (1 - dropped) : 0;
-                 const auto threshold = static_cast<int32_t>(dropped * 0x1p24f);
-                 float* const out = frame.at(mask);
-                 for_vectors(own.size(), [&](Index i, Index lanes) {
-                   const uint64_t position = own.begin + i;
-                   const BitsVec counter = (BitsVec)lane_numbers() + static_cast<uint32_t>(position);
-                   const IntVec draw = (IntVec)(random_bits(counter, seed ^ (position >> 32 << 32)) >> 8);
-                   store(out + position, draw < threshold ? Vec{} : splat(scale), lanes);
-                 });
-               });
 }
 
 }  // namespace mlcore::cpu

@@ -8,16 +8,17 @@ namespace mlcore::cpu {
 namespace {
 
 template <auto formula, size_t... I>
-__attribute__((flatten)) void over_vectors(const Span* spans, Index count) {
-  float* const out = spans[0].data;
-  const Span in[] = {spans[I + 1]...};
-  for_vectors(count,
-              [&](Index i, Index lanes) { store(out + i, formula(load(in[I].at(i), lanes)...), lanes); });
+__attribute__((flatten)) void over_vectors(const Span* spans, Index vectors, Index lanes) {
+  const Span out = spans[0], in[] = {spans[I + 1]...};
+  for_each_vector(vectors, lanes, [&](Index i, Index lanes) {
+    store(out.at(i), formula(load(in[I].at(i), lanes)...), lanes);
+  });
 }
 
 template <auto formula, size_t... I>
-void over_integers(const SpanOf<int64_t>* spans, Index count) {
-  for (Index i = 0; i < count; ++i) spans[0].data[i] = formula(*spans[I + 1].at(i)...);
+void over_integers(const SpanOf<int64_t>* spans, Index vectors, Index lanes) {
+  for (Index i = 0; i < vectors; ++i)
+    for (Index lane = 0; lane < lanes; ++lane) spans[0].at(i)[lane] = formula(spans[I + 1].at(i)[lane]...);
 }
 
 template <auto formula>
@@ -78,9 +79,15 @@ constexpr Formula kFormulas[] = {
     {"tanh_gradient", binary<formula::tanh_gradient<Vec>>, 3},
     {"silu", unary<formula::silu<Vec>>, 8},
     {"silu_gradient", binary<formula::silu_gradient<Vec>>, 10},
-    {"gelu", unary<formula::gelu<Vec>>, 14},
+    {"gelu", unary<formula::gelu<Vec>>, 10},
     {"gelu_gradient", binary<formula::gelu_gradient<Vec>>, 16},
     {"softplus", unary<formula::softplus<Vec>>, 24},
+    {"inverse_deviation", binary<formula::inverse_deviation<Vec>>, 14},
+    {"blend", over_vectors<formula::blend<Vec>, 0, 1, 2, 3>, 3},
+    {"normalise", over_vectors<formula::normalise<Vec>, 0, 1, 2, 3>, 3},
+    {"normalise_gradient", over_vectors<formula::normalise_gradient<Vec>, 0, 1, 2, 3, 4, 5>, 4},
+    {"normalised_relu", over_vectors<formula::normalised_relu<Vec>, 0, 1, 2, 3>, 3},
+    {"normalised_relu_gradient", over_vectors<formula::normalised_relu_gradient<Vec>, 0, 1, 2, 3, 4>, 4},
     {"sgd", sgd, 4},
     {"sgd_momentum", sgd_momentum, 6},
     {"sgd_nesterov", sgd_nesterov, 6},

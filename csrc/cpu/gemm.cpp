@@ -10,12 +10,13 @@ namespace mlcore::cpu {
 namespace {
 
 constexpr Index kBlockFloats = 128 << 10;  // a packed block of b: half of a 1 MiB L2
-constexpr Index kOrigin[] = {0};
 
 // How one part's rows × columns of c are cut up.
 struct Blocking {
   Index height, width, depth;
   bool packs_a, packs_b;
+  int prefetches;
+  Index run;
 };
 
 Index even_block(Index total, Index most, Index step = 1) {
@@ -32,20 +33,19 @@ Blocking choose_blocking(const Product& p, Index rows, Index columns) {
   // With few rows, b is read just once: a few of its rows at a time, each from end to end.
   const bool streams_b = !blocking.packs_b && !is_small;
   blocking.depth =
-      std::max<Index>(1, !p.c ? p.k : even_block(p.k, streams_b ? tune("SD", 16) : tune("KC", 512)));
+      std::max<Index>(1, !p.c ? p.k : even_block(p.k, streams_b ? tune("SD", 48) : tune("KC", 1024)));
   const Index floats = is_reused ? tune("BF", kBlockFloats) : tune("BF2", 8 << 10);
   blocking.width = even_block(
       columns,
       streams_b ? 4096 : std::max(kPanel, std::min<Index>(1024, floats / blocking.depth) / kPanel * kPanel),
       kPanel);
-  blocking.height = is_reused ? (blocking.packs_a ? tune("MCA", 48) : tune("MC", 24)) : rows;
+  blocking.height =
+      is_reused ? std::min(rows, std::max<Index>(tune("MC", 48), 4096 / columns / 48 * 48)) : rows;
+  blocking.prefetches = p.batches * (p.m * p.k + p.k * p.n + p.m * p.n) > tune("GS", 64 << 10) && is_reused
+                            ? tune("GP", 14)
+                            : 0;
+  blocking.run = tune("GR", 8);
   return blocking;
-}
-
-Indices multiples(Index count, Index step) {
-  Indices offsets(count);
-  for (Index i = 0; i < count; ++i) offsets[i] = i * step;
-  return offsets;
 }
 
 class TiledProduct {
@@ -54,7 +54,7 @@ class TiledProduct {
       : p_(product),
         blocking_(blocking),
         a_rows_(multiples(blocking.height, blocking.packs_a ? 1 : p_.a.row_step)),
-        c_step_(p_.c ? p_.n : blocking.width),
+        c_step_(p_.c ? p_.n : std::min(p_.n, blocking.width)),
         c_rows_(multiples(blocking.height, c_step_)),
         packed_a_(schedule.local(blocking.packs_a ? blocking.depth * round_up(blocking.height, kLanes) : 0)),
         packed_b_(schedule.local(blocking.depth * (blocking.packs_b ? blocking.width : kPanel))),
@@ -62,49 +62,91 @@ class TiledProduct {
 
   void run(const Frame& frame, Index batch, Range rows, Range columns) const {
     const Matrix a = p_.a.at(frame, batch), b = p_.b.at(frame, batch);
-    for (Index column = columns.begin; column < columns.end; column += blocking_.width) {
-      const Panels panels(std::min(blocking_.width, columns.end - column));
-      for (Index t = 0; t == 0 || t < p_.k; t += blocking_.depth) {
-        const Index depth = std::min(blocking_.depth, p_.k - t);
-        for (Index row = rows.begin; row < rows.end; row += blocking_.height) {
-          const Index height = std::min(blocking_.height, rows.end - row);
-          const Index position = (batch * p_.m + row) * p_.n + column;
-          float* const c = p_.c ? frame.at(p_.c) + position : frame.at(block_of_c_);
-          Panel panel{.a = a.from(row, t).data,
-                      .a_rows = a_rows_.data(),
-                      .a_segments = kOrigin,
-                      .a_step = a.column_step,
-                      .segments = 1,
-                      .length = depth,
-                      .c_rows = c_rows_.data(),
-                      .accumulate = t > 0};
-          if (blocking_.packs_a) {
-            panel.a = frame.at(packed_a_), panel.a_step = round_up(height, kLanes);
-            pack_matrix(a.from(row, t).transposed(), depth, height, frame.at(packed_a_), panel.a_step);
-          }
-          for (Index i = 0; i < panels.count; ++i) {
-            const Range span = panels[i];
-            point_at_b(frame, b.from(t, column + span.begin), span, row == rows.begin, panel);
-            panel.c = c + span.begin;
-            panel.bias = p_.bias && t == 0 ? frame.at(p_.bias) + column + span.begin : nullptr;
-            multiply(panel, height);
-          }
-          if (t + depth == p_.k)
-            p_.epilogue.apply(frame, {c, c_step_, position, p_.n, height, panels.columns});
-        }
+    const auto block_at = [&](Index t, Index column) {
+      return BlockOfB{{t, std::min(p_.k, t + blocking_.depth)},
+                      {column, std::min(columns.end, column + blocking_.width)}};
+    };
+    for (BlockOfB block = block_at(0, columns.begin), next; block.columns.size() > 0; block = next) {
+      next = block.steps.end < p_.k ? block_at(block.steps.end, block.columns.begin)
+                                    : block_at(0, block.columns.end);
+      pack_b(frame, b, block);
+      Prefetcher next_b;
+      if (blocking_.prefetches & 1 && next.columns.size() > 0)
+        next_b.add(b.from(next.steps.begin, next.columns.begin), next.steps.size(), next.columns.size());
+      for (Index row = rows.begin; row < rows.end; row += blocking_.height) {
+        const Index height = std::min(blocking_.height, rows.end - row),
+                    below = std::min(blocking_.height, rows.end - row - height);
+        const Index position = (batch * p_.m + row) * p_.n + block.columns.begin;
+        const Stages::Block c{p_.c ? frame.at(p_.c) + position : frame.at(block_of_c_),
+                              c_step_,
+                              position,
+                              p_.n,
+                              height,
+                              block.columns.size()};
+        const bool is_last = block.steps.end == p_.k;
+        Prefetcher prefetcher(&next_b);
+        if (blocking_.prefetches & 2 && is_last) p_.epilogue.prefetch(frame, c, prefetcher);
+        if (blocking_.prefetches & 4 && below)
+          prefetcher.add(a.from(row + height, block.steps.begin), below, block.steps.size());
+        if (blocking_.prefetches & 8 && below && p_.c)
+          prefetcher.add(c.values + height * c.step, c.columns, below, c.step);
+        multiply_block(frame, a.from(row, block.steps.begin), b, block, c,
+                       blocking_.prefetches ? &prefetcher : nullptr);
+        if (is_last) p_.epilogue.apply(frame, c);
       }
     }
   }
 
  private:
-  // A panel is packed when it is first used. A ragged one always is, since tiles read whole vectors.
-  void point_at_b(const Frame& frame, Matrix b, Range span, bool is_first_use, Panel& panel) const {
-    panel.columns = span.size();
-    panel.b = b.data, panel.b_step = b.row_step;
-    if (!blocking_.packs_b && span.size() % kLanes == 0) return;
-    float* const packed = frame.at(packed_b_) + (blocking_.packs_b ? span.begin * panel.length : 0);
-    panel.b = packed, panel.b_step = round_up(span.size(), kLanes);
-    if (is_first_use) pack_matrix(b, panel.length, span.size(), packed, panel.b_step);
+  struct BlockOfB {
+    Range steps, columns;
+  };
+
+  // A ragged panel is always packed, since tiles read whole vectors. Null for one that is read in place.
+  float* packed_panel(const Frame& frame, BlockOfB block, Range panel) const {
+    if (blocking_.packs_b)
+      return frame.at(packed_b_) + (panel.begin - block.columns.begin) * block.steps.size();
+    return panel.size() % kLanes ? frame.at(packed_b_) : nullptr;
+  }
+
+  // A few rows at a time across all panels, so that memory is read in long runs.
+  void pack_b(const Frame& frame, Matrix b, BlockOfB block) const {
+    const Panels panels(block.columns);
+    const Index run =
+        b.column_step == 1 && blocking_.packs_b && panels.count > 1 ? blocking_.run : block.steps.size();
+    for (Index t = 0; t < block.steps.size(); t += run)
+      for (Index i = blocking_.packs_b ? 0 : panels.count - 1; i < panels.count; ++i) {
+        const Range panel = panels[i];
+        const Index width = round_up(panel.size(), kLanes), rows = std::min(run, block.steps.size() - t);
+        if (float* const to = packed_panel(frame, block, panel))
+          pack_matrix(b.from(block.steps.begin + t, panel.begin), rows, panel.size(), to + t * width, width);
+      }
+  }
+
+  void multiply_block(const Frame& frame, Matrix a, Matrix b, BlockOfB block, const Stages::Block& c,
+                      Prefetcher* prefetcher) const {
+    Panel panel{.a = a.data,
+                .a_rows = a_rows_.data(),
+                .a_pitch = blocking_.packs_a ? 1 : a.row_step,
+                .a_step = a.column_step,
+                .length = block.steps.size(),
+                .c_rows = c_rows_.data(),
+                .accumulate = block.steps.begin > 0,
+                .prefetcher = prefetcher};
+    if (blocking_.packs_a) {
+      panel.a = frame.at(packed_a_), panel.a_step = round_up(c.rows, kLanes);
+      pack_matrix(a.transposed(), panel.length, c.rows, frame.at(packed_a_), panel.a_step);
+    }
+    const Panels panels(block.columns);
+    for (Index i = 0; i < panels.count; ++i) {
+      const Range span = panels[i];
+      const float* const packed = packed_panel(frame, block, span);
+      panel.b = packed ? packed : b.from(block.steps.begin, span.begin).data;
+      panel.b_step = packed ? round_up(span.size(), kLanes) : b.row_step;
+      panel.c = c.values + span.begin - block.columns.begin, panel.columns = span.size();
+      panel.bias = p_.bias && !panel.accumulate ? frame.at(p_.bias) + span.begin : nullptr;
+      multiply(panel, c.rows);
+    }
   }
 
   Product p_;
@@ -138,34 +180,35 @@ void matmul(const Instruction& instruction, Schedule& schedule) {
             .m = a.shape[rank - 2],
             .n = b.shape[rank - 1 - flipped],
             .k = a.shape[rank - 1],
-            .epilogue = Epilogue(instruction, schedule)};
+            .epilogue = Stages(instruction.epilogue, schedule)};
   for (int dim = 0; dim < rank - 2; ++dim) p.batches *= a.shape[dim];
-  if (p.batches * p.m * p.n == 0 || schedule_dots(p, schedule)) return;
+  if (p.batches * p.m * p.n == 0) return;
   // A single column lies in memory like a single row, and as a row it fills the vectors.
-  if (p.n == 1 && p.a.row_step == 1 && !p.bias) {
+  if (p.n == 1 && p.a.row_step == 1 && p.a.column_step != 1 && !p.bias) {
     p.a = std::exchange(p.b, p.a.transposed()).transposed();
     std::swap(p.m, p.n);
   }
 
-  // Reading a vector of an operand costs about as much as six multiply-adds.
-  const auto cost = [&](Index rows, Index columns) {
-    return multiply_cycles(rows, columns, p.k) + 3.0 * p.k * (rows + 1.25 * columns) / kLanes +
-           p.epilogue.cycles(rows * columns);
-  };
-  const Index parts = schedule.split(p.batches * cost(p.m, p.n), p.batches * p.m * ceil_div(p.n, kLanes));
-  const Index batch_parts = p.batches >= 4 * parts ? parts : std::gcd(p.batches, parts);
-  Grid grid = Grid::cheapest(parts / batch_parts, p.m, p.n, cost);
-  if (tune("GRID", 0) && parts / batch_parts == 2) grid = tune("GRID", 0) == 1 ? Grid{2, 1} : Grid{1, 2};
-  const Blocking blocking =
-      choose_blocking(p, ceil_div(p.m, grid.row_parts), round_up(ceil_div(p.n, grid.column_parts), kLanes));
-  const TiledProduct tiled(p, blocking, schedule);
-  schedule.add(batch_parts * grid.parts(),
-               [=, batches = p.batches, m = p.m, n = p.n](const Frame& frame, Part part) {
-                 const Range own = Part{part.index / grid.parts(), batch_parts}.of(batches);
-                 const Part cell{part.index % grid.parts(), grid.parts()};
-                 for (Index batch = own.begin; batch < own.end; ++batch)
-                   tiled.run(frame, batch, grid.row_part(cell).of(m), grid.column_part(cell).of(n, kLanes));
-               });
+  if (schedule_thin(p, schedule)) return;
+
+  // The batches' rows are numbered in one sequence. Fetching a vector costs about as much as eight
+  // multiply-adds.
+  const Index all_rows = p.batches * p.m;
+  // Each run along a row of a large b waits for memory as it starts.
+  const Index run_cost = p.b.column_step == 1 && p.k * p.n > kBlockFloats ? 128 : 0;
+  const Grid grid = Grid::choose(schedule, all_rows, p.n, [&](Index rows, Index columns) {
+    const double fetched = 1.0 * p.k * (rows + 2.0 * ceil_div(rows, p.m) * (columns + run_cost));
+    return multiply_cycles(rows, columns, p.k) + 6 * fetched / kLanes + p.epilogue.cycles(rows * columns);
+  });
+  const TiledProduct tiled(
+      p, choose_blocking(p, std::min(p.m, ceil_div(all_rows, grid.row_parts)), grid.most_columns(p.n)),
+      schedule);
+  p.epilogue.add_phase(schedule, grid.parts(), [=, m = p.m, n = p.n](const Frame& frame, Part part) {
+    const Range rows = grid.row_part(part).of(all_rows), columns = grid.column_part(part).of(n, kLanes);
+    for (Index batch = rows.begin / m; batch * m < rows.end; ++batch)
+      tiled.run(frame, batch, {std::max<Index>(0, rows.begin - batch * m), std::min(m, rows.end - batch * m)},
+                columns);
+  });
 }
 
 }  // namespace mlcore::cpu

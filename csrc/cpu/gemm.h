@@ -1,8 +1,8 @@
 // One matrix product as the GEMM kernels see it.
 #pragma once
 
-#include "cpu/epilogue.h"
 #include "cpu/matrix.h"
+#include "cpu/stages.h"
 #include "cpu/walk.h"
 
 namespace mlcore::cpu {
@@ -25,10 +25,10 @@ struct Product {
   Operand c, bias;
   Factor a, b;
   Index batches, m, n, k;
-  Epilogue epilogue;
+  Stages epilogue;
 };
 
-// Schedules the product as dot products and returns true, if it is too thin for tiles and laid out for that.
-bool schedule_dots(const Product& product, Schedule& schedule);
+// Schedules the product and returns true, if it is too thin for tiles and laid out for another way.
+bool schedule_thin(const Product& product, Schedule& schedule);
 
 }  // namespace mlcore::cpu

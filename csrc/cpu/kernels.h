@@ -9,7 +9,8 @@ using Kernel = void(const Instruction&, Schedule&);
 
 Kernel matmul, conv2d, conv2d_input_gradient, conv2d_weight_gradient;
 Kernel pool, pool_gradient;
-Kernel elementwise, dropout_mask;
+Kernel elementwise, stages;
+Kernel dropout_mask, normal_noise, warp;
 Kernel sum, extreme;
 Kernel assemble, gather, scatter_add;
 Kernel softmax, cross_entropy, check_finite;

@@ -1,5 +1,6 @@
 // Softmax and cross-entropy over contiguous rows.
 #include "cpu/kernels.h"
+#include "cpu/matrix.h"
 #include "cpu/vector_math.h"
 
 namespace mlcore::cpu {
@@ -24,6 +25,8 @@ MLCORE_INLINE Normaliser exponentiate(const float* x, Index count, float* exps) 
   return {largest, lane_sum(sum)};
 }
 
+constexpr Index kFewClasses = 4 * kLanes;
+
 double row_cycles(Index count) { return 30 + 10.0 * ceil_div(count, kLanes); }
 
 // With w the class weights, y the label and e the smoothing, a row's target is
@@ -46,13 +49,17 @@ struct CrossEntropy {
   void check_labels(const Frame& frame) const {
     const Index* const label = frame.at<Index>(labels);
     const float* const weight = frame.at(weights);
-    Index counted = 0;
+    Index counted = 0, outside = 0;
+    for (Index row = 0; row < rows; ++row) {  // without branches, so that it vectorises
+      counted += label[row] != ignored;
+      outside +=
+          (label[row] != ignored) & (static_cast<uint64_t>(label[row]) >= static_cast<uint64_t>(classes));
+    }
     double weighed = 0, class_weight = weight ? 0 : classes;
-    for (Index row = 0; row < rows; ++row) {
+    for (Index row = 0; (outside || weight) && row < rows; ++row) {
       if (label[row] == ignored) continue;
       if (label[row] < 0 || label[row] >= classes)
         return void(*frame.fault = {Fault::label, label[row], classes});
-      ++counted;
       if (weight) weighed += weight[label[row]];
     }
     for (Index c = 0; weight && c < classes; ++c) class_weight += weight[c];
@@ -60,7 +67,46 @@ struct CrossEntropy {
     *frame.at(totals) = {reduction == mean && divisor != 0 ? divisor : 1, class_weight};
   }
 
+  // The plain loss over a few classes, which would leave a row's vector mostly empty. Here each lane is a
+  // row.
+  void compute_short_rows(const Frame& frame, Part part) const {
+    const Range own = part.of(rows);
+    const Index* const all_labels = frame.at<Index>(labels);
+    const float scale = 1 / frame.at(totals)->divisor;
+    alignas(64) float by_class[kFewClasses][kLanes];
+    double total = 0;
+    for (Index first = own.begin; first < own.end; first += kLanes) {
+      const Index count = std::min(kLanes, own.end - first);
+      pack_matrix({frame.at(logits) + first * classes, 1, classes}, classes, count, by_class[0], kLanes);
+      float row_labels[kLanes];  // -1 for a row that doesn't count
+      store(row_labels, splat(-1));
+      for (Index i = 0; i < count; ++i)
+        row_labels[i] = static_cast<int>(all_labels[first + i] == ignored ? -1 : all_labels[first + i]);
+      const Vec label = load(row_labels);
+      Vec largest = splat(-INFINITY), sum{}, hit{};
+      for (Index c = 0; c < classes; ++c) largest = larger(load(by_class[c]), largest);
+      for (Index c = 0; c < classes; ++c) {
+        const Vec x = load(by_class[c]) - largest, e = exp(x);
+        hit = label == static_cast<float>(c) ? x : hit;
+        sum += e;
+        store(by_class[c], e);
+      }
+      const Vec losses = label < 0.0f ? Vec{} : log(sum) - hit, gain = scale / sum;
+      if (reduction == none) store(frame.at(loss) + first, losses, count);
+      total += lane_sum(losses)[0];
+      if (!gradient) continue;
+      for (Index c = 0; c < classes; ++c) {
+        const Vec slope = load(by_class[c]) * gain - (label == static_cast<float>(c) ? splat(scale) : Vec{});
+        store(by_class[c], label < 0.0f ? Vec{} : slope);
+      }
+      copy_matrix({by_class[0], 1, kLanes}, count, classes, frame.at(gradient) + first * classes, classes);
+    }
+    frame.at(partial_losses)[part.index] = total;
+  }
+
   void compute_rows(const Frame& frame, Part part) const {
+    if (classes <= kFewClasses && !weights && !takes_log_probabilities && *frame.at(smoothing) == 0)
+      return compute_short_rows(frame, part);
     const Range own = part.of(rows);
     const float *const weight = frame.at(weights), *const all_logits = frame.at(logits);
     const Index* const all_labels = frame.at<Index>(labels);
@@ -148,7 +194,8 @@ void cross_entropy(const Instruction& instruction, Schedule& schedule) {
                    o[2].shape[0], o[2].shape[1],
                    p[0],          static_cast<CrossEntropy::Reduction>(p[1]),
                    p[2] != 0};
-  const Index parts = schedule.split(job.rows * row_cycles(job.classes), job.rows);
+  const Index parts =
+      schedule.split(job.rows * std::min(row_cycles(job.classes), 10.0 + job.classes), job.rows);
   job.totals = schedule.shared<CrossEntropy::Totals>(1);
   job.partial_losses = schedule.shared<double>(parts);
   job.exps = schedule.local(round_up(job.classes, kLanes));

@@ -1,8 +1,10 @@
 // Max and average pooling of channels-last images. The op works out the windows, so padding, ceil_mode and
 // adaptive sizes all look alike here. Parameters: take the maximum; then for rows and for columns, the
-// dilation and each window's start, count and divisor.
+// dilation and each window's start, count and divisor. A winner is the number of its pixel within the image.
+#include <memory>
+
 #include "cpu/kernels.h"
-#include "cpu/simd.h"
+#include "cpu/stages.h"
 
 namespace mlcore::cpu {
 namespace {
@@ -12,23 +14,33 @@ struct Window {
   float share;  // of an average
 };
 
-struct Axis {
+// The windows over one input. Mostly there are one or two.
+struct Readers {
+  Index count, first, last;
+  Indices all;
+};
+
+struct PoolAxis {
   Index size, dilation;
   std::vector<Window> windows;
-  Indices readers,
-      first_reader;  // the windows over input i are readers[first_reader[i] .. first_reader[i + 1])
+  std::vector<Readers> readers;
 
-  Axis(const Index*& parameter, Index size, Index outputs) : size(size), dilation(*parameter++) {
-    std::vector<Indices> over(size);
+  PoolAxis(const Index*& parameter, Index size, Index outputs)
+      : size(size), dilation(*parameter++), readers(size) {
     for (Index i = 0; i < outputs; ++i, parameter += 3) {
       windows.push_back({parameter[0], parameter[1], 1.0f / parameter[2]});
-      for (Index tap = 0; tap < parameter[1]; ++tap) over[parameter[0] + tap * dilation].push_back(i);
+      for (Index tap = 0; tap < parameter[1]; ++tap) {
+        Readers& over = readers[parameter[0] + tap * dilation];
+        over.all.push_back(i);
+        ++over.count, over.first = over.all[0], over.last = i;
+      }
     }
-    first_reader.push_back(0);
-    for (const Indices& list : over) {
-      readers.insert(readers.end(), list.begin(), list.end());
-      first_reader.push_back(readers.size());
-    }
+  }
+
+  Index taps() const {
+    Index total = 0;
+    for (const Window& window : windows) total += window.count;
+    return total;
   }
 };
 
@@ -39,68 +51,103 @@ struct Pooling {
         channels(x.shape[1]),
         rows(parameter, x.shape[2], y.shape[2]),
         columns(parameter, x.shape[3], y.shape[3]),
-        cycles(5.0 * images * ceil_div(channels, kLanes) * rows.readers.size() * columns.readers.size()) {}
+        cycles(4.0 * images * ceil_div(channels, kLanes) * rows.taps() * columns.taps()) {}
 
-  // One row of the output. A winner is the number of its pixel within the image.
-  template <bool max>
-  void forward(const float* image, Window down, float* y, float* winners) const {
-    const Index channels = this->channels, width = columns.size;
-    const Index row_step = rows.dilation * width, column_step = columns.dilation;
-    for (const Window across : columns.windows) {
-      const Index first = down.start * width + across.start;
-      for_vectors(channels, [&](Index c, Index lanes) {
-        Vec result = max ? splat(-INFINITY) : Vec{};
-        IntVec winner = IntVec{} + static_cast<int>(first);
-        for (Index i = 0; i < down.count; ++i)
-          for (Index j = 0, pixel = first + i * row_step; j < across.count; ++j, pixel += column_step) {
-            const Vec value = load(image + pixel * channels + c, lanes);
+  // Some outputs of one row, from `x`, which is that row's first row of inputs. Unless it is 0, `Side` is the
+  // side of all their windows.
+  template <bool max, Index Side>
+  void forward(const float* x, Window down, Range outputs, float* y, float* winners) const {
+    const Index channels = this->channels, row_step = rows.dilation * columns.size,
+                column_step = columns.dilation;
+    const Index height = Side ? Side : down.count, corner = down.start * columns.size;
+    const Window* const windows = columns.windows.data();
+    for_vectors(channels, [&](Index c, Index lanes) {
+      for (Index output = outputs.begin; output < outputs.end; ++output) {
+        const Window across = windows[output];
+        const float* const first = x + across.start * channels + c;
+        Vec result = max ? splat(-INFINITY) : Vec{}, unordered{};
+        IntVec winner{};
+        for (Index i = 0; i < height; ++i)
+          for (Index j = 0; j < (Side ? Side : across.count); ++j) {
+            const Index pixel = i * row_step + j * column_step;
+            const Vec value = load(first + pixel * channels, lanes);
             if constexpr (max) {
               winner = value > result ? IntVec{} + static_cast<int>(pixel) : winner;
-              result = value != value ? value : larger(value, result);
+              unordered = value != value ? value : unordered;
+              result = larger(value, result);
             } else {
               result += value;
             }
           }
-        store(y + c, max ? result : result * (down.share * across.share), lanes);
-        if (winners) store(winners + c, (Vec)winner, lanes);
-      });
-      y += channels;
-      if (winners) winners += channels;
+        const Index at = output * channels + c;
+        store(y + at,
+              max ? (unordered != unordered ? unordered : result) : result * (down.share * across.share),
+              lanes);
+        if (winners) store(winners + at, (Vec)(winner + static_cast<int>(corner + across.start)), lanes);
+      }
+    });
+  }
+
+  // The usual windows get unrolled loops.
+  void forward_row(const float* x, Window down, float* y, float* winners) const {
+    const Index count = columns.windows.size();
+    if (!takes_max) return forward<false, 0>(x, down, {0, count}, y, winners);
+    for (Range run{0, 0}; run.end < count; run.begin = run.end) {
+      const Index side = columns.windows[run.begin].count;
+      while (run.end < count && columns.windows[run.end].count == side) ++run.end;
+      const auto body = side == 2 && down.count == 2   ? &Pooling::forward<true, 2>
+                        : side == 3 && down.count == 3 ? &Pooling::forward<true, 3>
+                                                       : &Pooling::forward<true, 0>;
+      (this->*body)(x, down, run, y, winners);
     }
   }
 
-  // One row of the input's gradient: each pixel collects from the windows over it, and is written once.
-  template <bool max>
-  void backward(const float* dy, const float* winners, Index row, float* dx) const {
-    const Index channels = this->channels, width = columns.size, outputs = columns.windows.size();
-    const Index *const top = rows.readers.data() + rows.first_reader[row], *const bottom =
-                                                                               rows.readers.data() +
-                                                                               rows.first_reader[row + 1];
-    const Index *const readers = columns.readers.data(), *const first_reader = columns.first_reader.data();
-    for (Index column = 0; column < width; ++column, dx += channels) {
-      const Index *const left = readers + first_reader[column], *const right =
-                                                                    readers + first_reader[column + 1];
-      const int pixel = static_cast<int>(row * width + column);
-      for_vectors(channels, [&](Index c, Index lanes) {
+  // Adds one row of windows' gradients to a row of the input's or, unless it `adds`, starts that row.
+  template <bool max, bool adds>
+  void backward(const float* dy, const float* winners, Index row, float share, float* dx) const {
+    const Index channels = this->channels, width = columns.size;
+    const Readers* const readers = columns.readers.data();
+    const Window* const windows = columns.windows.data();
+    for_vectors(channels, [&](Index c, Index lanes) {
+      IntVec pixel = IntVec{} + static_cast<int>(row * width);
+      const auto from = [&](Index window) {
+        const Vec slope = load(dy + window * channels + c, lanes);
+        if constexpr (max)
+          return (IntVec)load(winners + window * channels + c, lanes) == pixel ? slope : Vec{};
+        return slope * (share * windows[window].share);
+      };
+      for (Index column = 0; column < width; ++column, pixel += 1) {
+        const Readers& over = readers[column];
         Vec sum{};
-        for (const Index* i = top; i != bottom; ++i)
-          for (const Index* j = left; j != right; ++j) {
-            const Index at = (*i * outputs + *j) * channels + c;
-            const Vec slope = load(dy + at, lanes);
-            if constexpr (max) {
-              sum = (IntVec)load(winners + at, lanes) == pixel ? sum + slope : sum;
-            } else {
-              sum += slope * (rows.windows[*i].share * columns.windows[*j].share);
-            }
-          }
-        store(dx + c, sum, lanes);
-      });
+        if (over.count == 1) {
+          sum = from(over.first);
+        } else if (over.count == 2) {
+          sum = from(over.first) + from(over.last);
+        } else {
+          for (Index window : over.all) sum += from(window);
+        }
+        float* const to = dx + column * channels + c;
+        store(to, adds ? sum + load(to, lanes) : sum, lanes);
+      }
+    });
+  }
+
+  void backward_row(const float* dy, const float* winners, Index row, float* dx) const {
+    const Readers& over = rows.readers[row];
+    if (!over.count) std::fill_n(dx, columns.size * channels, 0.0f);
+    for (Index window : over.all) {
+      const bool adds = window != over.first;
+      const auto body = takes_max
+                            ? (adds ? &Pooling::backward<true, true> : &Pooling::backward<true, false>)
+                            : (adds ? &Pooling::backward<false, true> : &Pooling::backward<false, false>);
+      const Index start = window * columns.windows.size() * channels;
+      (this->*body)(dy + start, winners + start, row, rows.windows[window].share, dx);
     }
   }
 
   bool takes_max;
   Index images, channels;
-  Axis rows, columns;
+  PoolAxis rows, columns;
   double cycles;
 };
 
@@ -109,17 +156,30 @@ struct Pooling {
 // y, winners (for a maximum; optional), x
 void pool(const Instruction& instruction, Schedule& schedule) {
   const Operand &y = instruction.operands[0], &x = instruction.operands.back();
-  const Pooling pooling(instruction.parameters.data(), x, y);
-  const Operand winners = pooling.takes_max ? instruction.operands[1] : Operand{};
-  const Index height = y.shape[2], rows = pooling.images * height, row_size = y.shape[3] * pooling.channels;
-  const Index image_size = x.shape[1] * x.shape[2] * x.shape[3];
-  const auto forward = pooling.takes_max ? &Pooling::forward<true> : &Pooling::forward<false>;
-  schedule.add(schedule.split(pooling.cycles, rows), [=](const Frame& frame, Part part) {
+  if (y.size() == 0) return;
+  const auto pooling = std::make_shared<const Pooling>(instruction.parameters.data(), x, y);
+  const Operand winners = pooling->takes_max ? instruction.operands[1] : Operand{};
+  const Index channels = y.shape[1], height = y.shape[2], rows = pooling->images * height;
+  const Index y_row = y.shape[3] * channels, x_row = x.shape[3] * channels;
+  // A prologue makes the rows of one window at a time.
+  const Stages prologue(instruction.prologue, schedule);
+  const auto reach = [=](Window window) {
+    return std::max<Index>(0, (window.count - 1) * pooling->rows.dilation + 1);
+  };
+  Index most_rows = 0;
+  for (Window window : pooling->rows.windows) most_rows = std::max(most_rows, reach(window));
+  const Scratch<float> made = schedule.local(prologue.empty() ? 0 : most_rows * x_row);
+
+  schedule.add(schedule.split_finely(pooling->cycles, rows), [=](const Frame& frame, Part part) {
     const Range own = part.of(rows);
-    for (Index row = own.begin; row < own.end; ++row)
-      (pooling.*forward)(frame.at(x) + row / height * image_size, pooling.rows.windows[row % height],
-                         frame.at(y) + row * row_size,
-                         winners ? frame.at(winners) + row * row_size : nullptr);
+    for (Index row = own.begin; row < own.end; ++row) {
+      const Window down = pooling->rows.windows[row % height];
+      const Index position = (row / height * x.shape[2] + down.start) * x_row;
+      prologue.apply(
+          frame, {frame.at(made), channels, position, channels, reach(down) * x.shape[3], channels, true});
+      pooling->forward_row(prologue.empty() ? frame.at(x) + position : frame.at(made), down,
+                           frame.at(y) + row * y_row, winners ? frame.at(winners) + row * y_row : nullptr);
+    }
   });
 }
 
@@ -127,18 +187,26 @@ void pool(const Instruction& instruction, Schedule& schedule) {
 void pool_gradient(const Instruction& instruction, Schedule& schedule) {
   const Operand &dx = instruction.operands[0], &dy = instruction.operands[1],
                 &winners = instruction.operands.back();
-  const Pooling pooling(instruction.parameters.data(), dx, dy);
-  const Index height = dx.shape[2], rows = pooling.images * height, row_size = dx.shape[3] * pooling.channels;
-  const Index image_size = dy.shape[1] * dy.shape[2] * dy.shape[3];
-  const auto backward = pooling.takes_max ? &Pooling::backward<true> : &Pooling::backward<false>;
-  schedule.add(schedule.split(pooling.cycles, rows), [=](const Frame& frame, Part part) {
-    const Range own = part.of(rows);
-    for (Index row = own.begin; row < own.end; ++row) {
-      const Index image = row / height * image_size;
-      (pooling.*backward)(frame.at(dy) + image, frame.at(winners) + image, row % height,
-                          frame.at(dx) + row * row_size);
-    }
-  });
+  if (dx.size() == 0) return;
+  const auto pooling = std::make_shared<const Pooling>(instruction.parameters.data(), dx, dy);
+  const Stages epilogue(instruction.epilogue, schedule);
+  const Index channels = dx.shape[1], height = dx.shape[2], width = dx.shape[3],
+              rows = pooling->images * height;
+  const Index image_size = channels * dy.shape[2] * dy.shape[3], band = ceil_div(2048, width * channels);
+  epilogue.add_phase(
+      schedule, schedule.split_finely(pooling->cycles, rows), [=](const Frame& frame, Part part) {
+        const Range own = part.of(rows);
+        for (Index first = own.begin; first < own.end; first += band) {
+          const Index end = std::min(own.end, first + band), position = first * width * channels;
+          for (Index row = first; row < end; ++row) {
+            const Index image = row / height * image_size;
+            pooling->backward_row(frame.at(dy) + image, frame.at(winners) + image, row % height,
+                                  frame.at(dx) + row * width * channels);
+          }
+          epilogue.apply(frame, {frame.at(dx) + position, channels, position, channels, (end - first) * width,
+                                 channels, true});
+        }
+      });
 }
 
 }  // namespace mlcore::cpu

@@ -51,6 +51,21 @@ Index find_extreme(const T* x, Index length, Index step, bool smallest) {
   return best;
 }
 
+// Counts and sums of integers are exact, and wrap around as in NumPy and PyTorch.
+void sum_integers(const Operand& out, const Operand& x, Index length, Index inner, Schedule& schedule) {
+  schedule.add(schedule.split(x.size(), out.size()), [=](const Frame& frame, Part part) {
+    const Range own = part.of(out.size());
+    with_type(x.dtype, [&]<class T>(T) {
+      for (Index i = own.begin; i < own.end; ++i) {
+        const T* const values = frame.at<T>(x) + i / inner * length * inner + i % inner;
+        uint64_t total = 0;
+        for (Index j = 0; j < length; ++j) total += convert<int64_t>(values[j * inner]);
+        frame.at<Index>(out)[i] = total;
+      }
+    });
+  });
+}
+
 }  // namespace
 
 // out, x. Where there are too few outputs to go round, threads split the length and their partial sums are
@@ -59,6 +74,7 @@ void sum(const Instruction& instruction, Schedule& schedule) {
   const Operand &out = instruction.operands[0], &x = instruction.operands[1];
   const Index outer = instruction.parameters[0], length = instruction.parameters[1],
               inner = instruction.parameters[2];
+  if (x.dtype != DType::float32) return sum_integers(out, x, length, inner, schedule);
   const Index size = outer * inner, strips = ceil_div(inner, kColumns), units = outer * strips;
   const double vectors = inner == 1 ? length / kLanes + 20 : (length + 20.0) * ceil_div(inner, kLanes);
   const Index parts = schedule.split(1.5 * outer * vectors, std::max(units, length / kRun));

@@ -25,6 +25,10 @@ struct Part {
     return {std::min(total, units * index / count * step),
             std::min(total, units * (index + 1) / count * step)};
   }
+  Range of(Range range, Index step = 1) const {
+    const Range share = of(range.size(), step);
+    return {range.begin + share.begin, range.begin + share.end};
+  }
 };
 
 // Room in a frame's scratch memory, which lasts for one instruction.
@@ -51,25 +55,43 @@ struct Frame {
 };
 
 struct Phase {
-  Index parts;
+  Index instruction, parts;
   std::function<void(const Frame&, Part)> run;
 };
 
 class Schedule {
  public:
-  explicit Schedule(int threads) : threads(threads) {}
+  explicit Schedule(int threads, bool allows_winograd = true)
+      : threads(threads), allows_winograd(allows_winograd) {}
 
   // How many parts, up to `most`, a phase of about this many cycles is worth.
   Index split(double phase_cycles, Index most) {
-    constexpr double kCyclesPerPart = 4000;  // below this, the barrier and the moved cache lines cost more
+    constexpr double kCyclesPerPart = 7000;  // below this, the barrier and the moved cache lines cost more
     cycles += phase_cycles;
     const double worthwhile = std::min<double>(threads, phase_cycles / kCyclesPerPart);
     return std::max<Index>(1, std::min(most, static_cast<Index>(worthwhile)));
   }
 
+  // Cores differ in speed, by design or because they are shared, so a long phase gets spare parts: a thread
+  // that is done takes some from the others. This is about how long such a phase lasts.
+  static double duration(Index parts, Index team, double part_cycles) {
+    constexpr double kSlowerBy = 0.15, kCyclesToStart = 5000;  // a part begins with nothing prefetched
+    return (ceil_div(parts, team) + (team > 1 ? kSlowerBy : 0)) * (part_cycles + kCyclesToStart);
+  }
+
+  // `split`, with spare parts, for work that costs the same however it is cut.
+  Index split_finely(double phase_cycles, Index most) {
+    const Index team = split(phase_cycles, most);
+    Index parts = team;
+    while (2 * parts <= std::min(most, 8 * team) && duration(2 * parts, team, phase_cycles / (2 * parts)) <
+                                                        duration(parts, team, phase_cycles / parts))
+      parts *= 2;
+    return parts;
+  }
+
   // Every part of a phase ends before any part of the next one starts.
   void add(Index parts, std::function<void(const Frame&, Part)> run) {
-    phases.push_back({parts, std::move(run)});
+    phases.push_back({instruction_, parts, std::move(run)});
   }
 
   // Scratch that all parts see, and scratch that is a part's own while it runs.
@@ -82,9 +104,10 @@ class Schedule {
     return {reserve(local_used_, local_bytes, count * sizeof(T)), false};
   }
 
-  void next_instruction() { shared_used_ = local_used_ = 0; }
+  void next_instruction() { ++instruction_, shared_used_ = local_used_ = 0; }
 
   int threads;
+  bool allows_winograd;
   std::vector<Phase> phases;
   double cycles = 0;
   Index shared_bytes = 0, local_bytes = 0;
@@ -97,7 +120,7 @@ class Schedule {
     return offset;
   }
 
-  Index shared_used_ = 0, local_used_ = 0;
+  Index instruction_ = -1, shared_used_ = 0, local_used_ = 0;
 };
 
 // All that an instruction set's library exports.

@@ -110,6 +110,18 @@ MLCORE_INLINE Vec lane_max(Vec v) {
   return across_lanes(v, [](Vec a, Vec b) { return larger(a, b); });
 }
 
+// Lane i of the result is the sum of v[i]'s lanes. It overwrites the vectors.
+template <int half = kLanes / 2>
+MLCORE_INLINE Vec lane_sums(Vec* v) {
+  constexpr int lanes = kLanes;
+  MLCORE_UNROLL
+  for (int row = 0; row < half; ++row)
+    v[row] = shuffle<[](int i) { return i & half ? lanes + i - half : i; }>(v[row], v[row + half]) +
+             shuffle<[](int i) { return i & half ? lanes + i : i + half; }>(v[row], v[row + half]);
+  if constexpr (half > 1) return lane_sums<half / 2>(v);
+  return v[0];
+}
+
 // Swaps the off-diagonal blocks at each scale in turn.
 template <int block = kLanes / 2>
 MLCORE_INLINE void transpose(Vec (&rows)[kLanes]) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <climits>
 #include <thread>
 #include <utility>
@@ -55,12 +56,57 @@ class Barrier {
   alignas(64) std::atomic<Index> arrivals_ = 0;
 };
 
+// A thread's share of a phase's parts. It takes them from the front, and threads that are done take from the
+// back.
+class alignas(64) Queue {
+ public:
+  // The state needs no reset between phases: what an earlier phase left counts as nothing taken.
+  bool take(uint32_t phase, Range share, bool from_front, Index& part) {
+    State seen = state_.load(std::memory_order_relaxed), next;
+    do {
+      next = seen.phase == phase ? seen : State{phase, 0, 0};
+      if (next.front + next.back >= share.size()) return false;
+      part = from_front ? share.begin + next.front++ : share.end - ++next.back;
+    } while (!state_.compare_exchange_weak(seen, next, std::memory_order_relaxed));
+    return true;
+  }
+
+ private:
+  struct alignas(8) State {
+    uint32_t phase;
+    uint16_t front, back;
+  };
+  std::atomic<State> state_{};
+};
+
+using Clock = std::chrono::steady_clock;
+
+Clock::duration lap(Clock::time_point& start) {
+  const Clock::time_point now = Clock::now();
+  return now - std::exchange(start, now);
+}
+
 struct Run {
   const Schedule& schedule;
   char* const* slots;
   char* scratch;
+  double* seconds;
   Fault fault = {};
   Barrier barrier = {};
+  std::vector<Queue> queues = std::vector<Queue>(schedule.threads > 1 ? schedule.threads : 0);
+
+  void run_parts(const Phase& phase, const Frame& frame, int thread, int team) {
+    if (team == 1 || phase.parts <= team) {
+      for (Index part = thread; part < phase.parts; part += team) phase.run(frame, {part, phase.parts});
+      return;
+    }
+    const auto number = static_cast<uint32_t>(&phase - schedule.phases.data());
+    for (int i = 0; i < team; ++i) {
+      const int owner = (thread + i) % team;
+      for (Index part; queues[owner].take(number, Part{owner, team}.of(phase.parts), i == 0, part);)
+        phase.run(frame, {part, phase.parts});
+    }
+  }
 
   void work(int thread, int team) {
     const uint64_t mode = float_mode();
@@ -68,12 +114,15 @@ struct Run {
     const Frame frame{slots, scratch, scratch + schedule.shared_bytes + thread * schedule.local_bytes,
                       &fault};
     Index earlier_parts = 0, goal = 0;
+    Clock::time_point start = seconds ? Clock::now() : Clock::time_point{};
     for (const Phase& phase : schedule.phases) {
       // Phases of one part all fall to thread 0, which needs no barrier between them.
       if (team > 1 && earlier_parts > 0 && earlier_parts + phase.parts > 2) barrier.wait(goal += team);
       earlier_parts = phase.parts;
-      for (Index part = thread; part < phase.parts && fault.kind == Fault::none; part += team)
-        phase.run(frame, {part, phase.parts});
+      if (thread < phase.parts && fault.kind == Fault::none) run_parts(phase, frame, thread, team);
+      if (!seconds) continue;
+      if (team > 1) barrier.wait(goal += team);
+      if (thread == 0) seconds[phase.instruction] += std::chrono::duration<double>(lap(start)).count();
     }
     set_float_mode(mode);
   }
@@ -98,8 +147,8 @@ bool has_openmp() { return false; }
 int thread_count() { return 1; }
 #endif
 
-Fault run_phases(const Schedule& schedule, char* const* slots, char* scratch) {
-  Run run{schedule, slots, scratch};
+Fault run_phases(const Schedule& schedule, char* const* slots, char* scratch, double* seconds) {
+  Run run{schedule, slots, scratch, seconds};
 #ifdef _OPENMP
   if (schedule.threads > 1) {
 #pragma omp parallel num_threads(schedule.threads)

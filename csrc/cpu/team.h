@@ -13,7 +13,8 @@ int thread_count();
 int set_thread_count(int count);
 void set_cpu_quota(int cores);
 
-// Runs the phases in one parallel region, with subnormal numbers flushed to zero.
-Fault run_phases(const Schedule& schedule, char* const* slots, char* scratch);
+// Runs the phases in one parallel region, with subnormal numbers flushed to zero. Unless `seconds` is null,
+// each instruction's time is added to it.
+Fault run_phases(const Schedule& schedule, char* const* slots, char* scratch, double* seconds = nullptr);
 
 }  // namespace mlcore::cpu

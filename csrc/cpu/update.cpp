@@ -9,31 +9,34 @@ using formula::Momentum;
 
 // State: velocity, with momentum. Settings: rate, weight decay, momentum.
 template <Momentum kind>
-void sgd_loop(const Span* spans, Index count) {
+void sgd_loop(const Span* spans, Index vectors, Index lanes) {
   constexpr bool has_velocity = kind != Momentum::none;
-  float *const weights = spans[0].data, *const velocities = spans[2].data;
-  const Span gradients = spans[1], *const settings = spans + 2 + has_velocity;
+  const Span weights = spans[0], gradients = spans[1],
+             velocities = spans[2], *const settings = spans + 2 + has_velocity;
   const Vec rate = splat(*settings[0].data), decay = splat(*settings[1].data),
             momentum = splat(*settings[2].data);
-  for_vectors(count, [&](Index i, Index lanes) {
-    Vec weight = load(weights + i, lanes), velocity = has_velocity ? load(velocities + i, lanes) : Vec{};
+  for_each_vector(vectors, lanes, [&](Index i, Index lanes) {
+    Vec weight = load(weights.at(i), lanes), velocity = has_velocity ? load(velocities.at(i), lanes) : Vec{};
     formula::sgd<kind>(weight, load(gradients.at(i), lanes), velocity, rate, decay, momentum);
-    store(weights + i, weight, lanes);
-    if (has_velocity) store(velocities + i, velocity, lanes);
+    store(weights.at(i), weight, lanes);
+    if (has_velocity) store(velocities.at(i), velocity, lanes);
   });
 }
 
 }  // namespace
 
-void sgd(const Span* spans, Index count) { sgd_loop<Momentum::none>(spans, count); }
-void sgd_momentum(const Span* spans, Index count) { sgd_loop<Momentum::plain>(spans, count); }
-void sgd_nesterov(const Span* spans, Index count) { sgd_loop<Momentum::nesterov>(spans, count); }
+void sgd(const Span* spans, Index vectors, Index lanes) { sgd_loop<Momentum::none>(spans, vectors, lanes); }
+void sgd_momentum(const Span* spans, Index vectors, Index lanes) {
+  sgd_loop<Momentum::plain>(spans, vectors, lanes);
+}
+void sgd_nesterov(const Span* spans, Index vectors, Index lanes) {
+  sgd_loop<Momentum::nesterov>(spans, vectors, lanes);
+}
 
 // State: mean, square, steps taken with this one. Settings: rate, 1 - beta1, 1 - beta2, epsilon, decay,
 // shrink.
-void adam(const Span* spans, Index count) {
-  float *const weights = spans[0].data, *const means = spans[2].data, *const squares = spans[3].data;
-  const Span gradients = spans[1];
+void adam(const Span* spans, Index vectors, Index lanes) {
+  const Span weights = spans[0], gradients = spans[1], means = spans[2], squares = spans[3];
   const auto scalar = [&](int i) { return *spans[i].data; };
   const auto correction = [&](float gain) {
     return -std::expm1(scalar(4) * std::log1p(-gain));
@@ -45,12 +48,13 @@ void adam(const Span* spans, Index count) {
                                .epsilon = scalar(8),
                                .decay = scalar(9),
                                .shrink = scalar(10)};
-  for_vectors(count, [&](Index i, Index lanes) {
-    Vec weight = load(weights + i, lanes), mean = load(means + i, lanes), square = load(squares + i, lanes);
+  for_each_vector(vectors, lanes, [&](Index i, Index lanes) {
+    Vec weight = load(weights.at(i), lanes), mean = load(means.at(i), lanes),
+        square = load(squares.at(i), lanes);
     formula::adam(weight, load(gradients.at(i), lanes), mean, square, step);
-    store(weights + i, weight, lanes);
-    store(means + i, mean, lanes);
-    store(squares + i, square, lanes);
+    store(weights.at(i), weight, lanes);
+    store(means.at(i), mean, lanes);
+    store(squares.at(i), square, lanes);
   });
 }
 

@@ -15,14 +15,27 @@ struct SplitExp {
   Vec n, fraction;
 };
 
-MLCORE_INLINE SplitExp split_exp(Vec x) {
-  constexpr float kRounder = 12582912.0f;  // 1.5 · 2^23: adding it leaves no bits after the point
-  const Vec n = (x * 1.44269504f + kRounder) - kRounder;
-  const Vec r =
-      (x - n * 0.693359375f) + n * 2.12194440e-4f;  // ln 2 in two pieces; the first product is exact
+constexpr float kRounder = 12582912.0f;  // 1.5 · 2^23: adding it leaves no bits after the point
+
+// exp(r) - 1, for |r| up to ln(2) / 2.
+MLCORE_INLINE Vec small_expm1(Vec r) {
   Vec p = 0.00138825223f * r + 0.00836652256f;
   for (float c : {0.0416671999f, 0.166665436f, 0.499999982f}) p = p * r + c;
-  return {n, p * r * r + r};
+  return p * r * r + r;
+}
+
+MLCORE_INLINE SplitExp split_exp(Vec x) {
+  const Vec n = (x * 1.44269504f + kRounder) - kRounder;
+  // ln 2 comes in two pieces, so that the first product is exact.
+  return {n, small_expm1((x - n * 0.693359375f) + n * 2.12194440e-4f)};
+}
+
+// For x from -200 to 200.
+MLCORE_INLINE Vec exp2(Vec x) {
+  const Vec n = (x + kRounder) - kRounder, r = x - n;
+  Vec p = 1.53965e-4f * r + 1.33866e-3f;
+  for (float c : {9.61825166e-3f, 5.55036988e-2f, 0.240226498f, 0.693147181f, 1.0f}) p = p * r + c;
+  return scale_by_power_of_two(p, n);
 }
 
 MLCORE_INLINE Vec exp(Vec x) {

@@ -1,7 +1,13 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any, final, overload
 
 import numpy.typing as npt
+
+from mlcore._tensor import Tensor
+from mlcore.compiler.spec import Spec
+from mlcore.op import Op
+from mlcore.tape import Tape
 
 @final
 class Buffer:
@@ -31,6 +37,7 @@ class Instruction:
         operands: Sequence[Operand],
         parameters: Sequence[int],
         epilogue: Sequence[Instruction],
+        prologue: Sequence[Instruction],
         /,
     ) -> None: ...
 
@@ -46,6 +53,24 @@ class Plan:
     ) -> None: ...
     def run(self, inputs: list[Any], /) -> list[Buffer]:
         """Each input is a buffer, a C-contiguous array or a number. One of no bytes may be anything."""
+    def time(self, inputs: list[Any], /) -> list[float]:
+        """Runs the plan, and gives each instruction's seconds."""
+
+def start_recorder(
+    tape_module: ModuleType, tensor_type: type[Tensor], to_tensor: Callable[[Any], Tensor], /
+) -> None: ...
+def apply(op: Callable[..., Op], attributes: tuple[Any, ...], /, *inputs: Any) -> Tensor:
+    """The result of `op(*attributes)` on the inputs, which may be arrays. Every op passes through here."""
+
+def new_tensor(spec: Spec, data: Any, requires_grad: bool = False, /) -> Tensor: ...
+def add_entry(tape: Tape, entry: tuple[Any, ...], spec: Spec, /) -> Tensor:
+    """Appends an entry, and returns the placeholder for its value."""
+
+def bind(tape: Tape, spec: Spec, value: Any, /) -> Tensor:
+    """A placeholder for an input. An array is read in place when the plan runs."""
+
+def slot_of(tape: Tape, x: Tensor, /) -> int:
+    """A tensor from outside the tape becomes an input the first time."""
 
 def write_clock() -> int: ...
 def any_shared(items: list[Any], /) -> bool: ...
@@ -56,4 +81,5 @@ def has_openmp() -> bool: ...
 def thread_count() -> int: ...
 def set_thread_count(count: int, /) -> int: ...
 def set_cpu_quota(cores: int, /) -> None: ...
+def allow_winograd(allowed: bool, /) -> bool: ...
 def peak_gflops() -> float: ...

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mlcore import autograd, creation, tape
+from mlcore import autograd, creation, random, tape
 from mlcore import device as devices
+from mlcore._native import start_recorder
 from mlcore.compiler.spec import BOOL, FLOAT32, INT64, SCALAR, DType, Shape, Spec
 from mlcore.ops import copy, elementwise, indexing, matmul, reduce, softmax, views, writing
-
-_allocate = object.__new__
 
 
 class Tensor:
@@ -22,6 +21,7 @@ class Tensor:
     __slots__ = (
         "__weakref__",
         "_data",
+        "_derived",
         "_grad",
         "_logits",
         "_origin",
@@ -40,27 +40,11 @@ class Tensor:
     _origin: tape.Origin | None  # how an eager result was computed
     _tape: tape.Tape | None  # for a placeholder: the tape it is on, and its slot there
     _slot: int
+    _derived: builtins.bool  # computed from parameters, though without a history
     _logits: softmax.Logits | None  # for a softmax's output
 
     def __init__(self, data: Any) -> None:
         self._become(creation.tensor(data, FLOAT32))
-
-    @staticmethod
-    def _new(
-        spec: Spec,
-        data: Any,
-        requires_grad: builtins.bool = False,
-        on: tape.Tape | None = None,
-        slot: int = 0,
-    ) -> Tensor:
-        self = _allocate(Tensor)
-        self._spec = spec
-        self._data = data
-        self._requires_grad = requires_grad
-        self._tape = on
-        self._slot = slot
-        self._grad = self._origin = self._logits = None
-        return self
 
     def _become(self, other: Tensor) -> None:
         for name in Tensor.__slots__[1:]:
@@ -190,7 +174,7 @@ class Tensor:
             raise RuntimeError("requires_grad can be changed on a leaf only: use detach()")
         if self.dtype != FLOAT32:
             raise TypeError(f"only float32 tensors can require gradients, not {self.dtype}")
-        self._requires_grad, self._logits = builtins.bool(value), None
+        self._requires_grad, self._logits, self._derived = builtins.bool(value), None, False
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Tensor:
         self.requires_grad = requires_grad
@@ -272,7 +256,9 @@ class Tensor:
         return self.to(BOOL)
 
     def clone(self) -> Tensor:
-        return copy.to_spec(self, self._spec.compact())
+        result = copy.to_spec(self, self._spec.compact())
+        result._derived = False
+        return result
 
     def contiguous(self) -> Tensor:
         return self if self._spec.is_contiguous else copy.to_order(self, None)
@@ -359,5 +345,18 @@ class Tensor:
     __imul__ = writing.augmented(elementwise.multiply)
     __itruediv__ = writing.augmented(elementwise.divide)
 
+    def normal_(self, mean: builtins.float = 0.0, std: builtins.float = 1.0) -> Tensor:
+        if not std >= 0:
+            raise ValueError(f"std must not be negative, but is {std}")
+        return self.copy_(mean + std * random.generator().standard_normal(self.shape, np.float32))
+
+    def uniform_(self, a: builtins.float = 0.0, b: builtins.float = 1.0) -> Tensor:
+        if not a <= b:
+            raise ValueError(f"uniform_ needs a <= b, not {a} and {b}")
+        return self.copy_(a + (b - a) * random.generator().random(self.shape, np.float32))
+
     def zero_(self) -> Tensor:
         return self.copy_(0)
+
+
+start_recorder(tape, Tensor, creation.tensor)

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from mlcore import _tensor
-from mlcore._native import write_clock
+from mlcore._native import add_entry, new_tensor, slot_of, write_clock
 from mlcore.compiler.spec import Spec
 from mlcore.op import Call
 from mlcore.ops import copy, elementwise
 from mlcore.program import Cache, Program
-from mlcore.tape import CONSTANT, INPUT, SAVED, Entry, Origin, Tape, mode, needs_eager_error, recording
+from mlcore.tape import INPUT, SAVED, Entry, Origin, Tape, mode, needs_eager_error, recording
 
 if TYPE_CHECKING:
     from mlcore._tensor import Tensor
@@ -25,7 +24,7 @@ def differentiate(tape: Tape, seeds: dict[int, Tensor]) -> dict[int, Tensor]:
         if slot not in gradients or not isinstance(call, Call):
             continue
         sources = entries[slot][2:]
-        saved = [tape.add((SAVED, slot, i), call.outputs[i]) for i in range(1, len(call.outputs))]
+        saved = [add_entry(tape, (SAVED, slot, i), call.outputs[i]) for i in range(1, len(call.outputs))]
         inputs = map(tape.placeholder, sources)
         for source, gradient in zip(
             sources, call.op.gradient(gradients.pop(slot), [tape.placeholder(slot), *saved], *inputs)
@@ -61,7 +60,7 @@ def backward(root: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
     if write_clock() > history.oldest:
         history.check_unchanged(plan.reads)
     for (slot, spec), buffer in zip(plan.results, plan.program.run(values)):
-        history.leaves[slot]._grad = _tensor.Tensor._new(spec, buffer)
+        history.leaves[slot]._grad = new_tensor(spec, buffer)
     if not retain_graph:
         for origin in history.origins:
             if origin.outputs:  # a view holds no memory of its own, and may be used again
@@ -134,19 +133,16 @@ class _BackwardPlan:
         tape.entries, tape.values = list(history.entries), list(history.values)
         replayed, bound = len(tape.entries), len(tape.values)
 
-        def bind(spec: Spec) -> Tensor:  # its value is in the history's already
-            return tape.add((INPUT, spec, CONSTANT), spec)
-
         with recording(tape):
-            dy = unit_gradient(tape.placeholder(replayed - 1)) if seed is None else bind(seed)
-            sums = {slot: bind(spec) for slot, spec in zip(history.leaves, earlier) if spec}
+            dy = unit_gradient(tape.placeholder(replayed - 1)) if seed is None else tape.late_input(seed)
+            sums = {slot: tape.late_input(spec) for slot, spec in zip(history.leaves, earlier) if spec}
             gradients = differentiate(tape, {replayed - 1: dy})
             self.results: list[tuple[int, Spec]] = []
             wanted: list[int] = []
             claimed: set[int] = set()
             for slot, gradient in gradients.items():
                 gradient = sums[slot] + gradient if slot in sums else gradient
-                spec, root = tape.entries[slot][1].compact(), tape.root(tape.slot_of(gradient))
+                spec, root = tape.entries[slot][1].compact(), tape.root(slot_of(tape, gradient))
                 # A gradient must have its leaf's layout and be nobody else's memory. What an op saved for
                 # its gradient rule is free to take when the graph is about to be dropped.
                 head = tape.entries[root][0]

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from mlcore._native import Buffer
+from mlcore._native import Buffer, add_entry, any_shared, bind
 from mlcore._tensor import Tensor
 from mlcore.autograd import differentiate, needs_gradient
 from mlcore.creation import clean_array, contiguous_spec
 from mlcore.op import Call
 from mlcore.ops import copy
 from mlcore.program import Cache, Program, owned
-from mlcore.tape import INPUT, SAVED, Origin, Tape, mode, recording
+from mlcore.tape import INPUT, SAVED, Origin, Tape, mode, needs_eager_error, recording
 
 T = TypeVar("T")
 
@@ -53,10 +54,10 @@ def is_array(value: Any) -> bool:
 
 
 def _bound(tape: Tape, argument: Any) -> Any:
-    if not is_array(argument):
+    if type(argument) is not np.ndarray and not is_array(argument):
         return argument
     array = clean_array(argument)
-    return tape.bind(contiguous_spec(array.shape, array.dtype), array)
+    return bind(tape, contiguous_spec(array.shape, array.dtype), array)
 
 
 def record(tape: Tape, function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:
@@ -65,9 +66,16 @@ def record(tape: Tape, function: Callable[..., T], arguments: Sequence[Any], key
     try:
         if keywords:
             keywords = {name: _bound(tape, value) for name, value in keywords.items()}
-        return function(*[_bound(tape, argument) for argument in arguments], **keywords)
+        return function(*map(_bound, itertools.repeat(tape), arguments), **keywords)
     finally:
         mode.tape = earlier
+
+
+def check_writes(tape: Tape) -> None:
+    """A deferred write reaches later readers of the same tensor, but would miss those of a view of it."""
+    for written in tape.writes:
+        if any(x is not written and any_shared([written._data, x._data]) for x in tape.leaves):
+            raise needs_eager_error("write to a tensor and also use another view of it")
 
 
 def record_writes(tape: Tape) -> None:
@@ -83,6 +91,8 @@ def fill(placeholders: Sequence[Tensor], buffers: Sequence[Buffer]) -> None:
 
 def run(tape: Tape) -> None:
     """Runs a recorded function, and gives their values to the placeholders that outlived it."""
+    if tape.writes and any_shared(tape.values):
+        check_writes(tape)
     survivors = tape.survivors()
     slots = [x._slot for x in survivors]
     key = (*tape.entries, *slots, *tape.writes.values())
@@ -102,7 +112,7 @@ class _ForwardPlan:
         self.kept = _needed_later(tape, slots) if self.differentiable else [(slot, 0) for slot in slots]
         with recording(tape):
             wanted = [
-                tape.add((SAVED, slot, i), tape.entries[slot][0].outputs[i])._slot if i else slot
+                add_entry(tape, (SAVED, slot, i), tape.entries[slot][0].outputs[i])._slot if i else slot
                 for slot, i in self.kept
             ]
             record_writes(tape)
@@ -114,7 +124,7 @@ def _needed_later(forward: Tape, slots: list[int]) -> list[tuple[int, int]]:
     tape, length = forward.copy(), len(forward.entries)
     with recording(tape):
         tracked = [slot for slot in slots if needs_gradient(tape.entries[slot])]
-        differentiate(tape, {slot: tape.bind(tape.placeholder(slot)._spec, None) for slot in tracked})
+        differentiate(tape, {slot: bind(tape, tape.placeholder(slot)._spec, None) for slot in tracked})
     read, saved = list(slots), []
     for head, *rest in tape.entries[length:]:
         if head is SAVED:

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from mlcore import _tensor, random
 from mlcore import device as devices
-from mlcore._native import Buffer
+from mlcore._native import Buffer, new_tensor
 from mlcore.compiler.spec import BOOL, FLOAT32, INT64, DType, Shape, Spec, dense
 from mlcore.ops import copy
 from mlcore.tape import recording
@@ -64,7 +64,7 @@ def tensor(data: Any, dtype: Any = None, device: Any = None, requires_grad: bool
     """Copies an array, a list or a number. Floats become float32, and integers int64."""
     devices.check(device)
     array = clean_array(data, None if dtype is None else as_dtype(dtype))
-    result = _tensor.Tensor._new(contiguous_spec(array.shape, array.dtype), Buffer.from_array(array))
+    result = new_tensor(contiguous_spec(array.shape, array.dtype), Buffer.from_array(array))
     return result.requires_grad_() if requires_grad else result
 
 

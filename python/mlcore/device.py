@@ -52,13 +52,17 @@ def set_num_threads(count: int) -> None:
 
 
 @contextlib.contextmanager
-def overridden(isa: str | None = None, threads: int | None = None, poison: bool = False) -> Iterator[None]:
+def overridden(
+    isa: str | None = None, threads: int | None = None, poison: bool = False, winograd: bool | None = None
+) -> Iterator[None]:
     """Changes the whole process's settings for a while, to check kernels.
 
     `poison` fills every output and arena with NaN first, so that an unwritten element shows.
     """
     with contextlib.ExitStack() as restore:
         restore.callback(_native.set_poison, _native.set_poison(poison))
+        if winograd is not None:
+            restore.callback(_native.allow_winograd, _native.allow_winograd(winograd))
         if isa is not None:
             restore.callback(_use_instruction_set, _instruction_set)
             _use_instruction_set(isa)
@@ -84,4 +88,5 @@ def _respect_cpu_quota() -> None:
 
 
 _use_instruction_set(os.environ.get("MLCORE_ISA") or instruction_sets()[0])
+_native.allow_winograd(os.environ.get("MLCORE_WINOGRAD") != "0")
 _respect_cpu_quota()

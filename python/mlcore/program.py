@@ -48,6 +48,10 @@ class Program:
         values += outputs
         return [owned(values[source]).shifted(offset) for source, offset in self._results]
 
+    def time(self, values: list[Any], late_inputs: Sequence[Any]) -> list[float]:
+        """Runs the plan, and gives the seconds that each node of `graph` took."""
+        return self._plan.time([*values, *self._constants, *late_inputs])
+
     def inputs_read(self) -> set[int]:
         """The positions of the values that the plan reads."""
         blocks = {ref.block for node in self.graph.nodes for ref in node.reads()}

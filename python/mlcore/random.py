@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -20,6 +22,17 @@ def generator() -> np.random.Generator:
     if _generator is None:
         _generator = np.random.default_rng()
     return _generator
+
+
+@contextlib.contextmanager
+def undone() -> Iterator[None]:
+    """What is drawn inside leaves no trace on later draws."""
+    bits = generator().bit_generator
+    earlier = bits.state
+    try:
+        yield
+    finally:
+        bits.state = earlier
 
 
 def next_key() -> int:

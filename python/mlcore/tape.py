@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mlcore import _tensor
-from mlcore._native import write_clock
+from mlcore._native import add_entry, new_tensor, slot_of, write_clock
+from mlcore._native import apply as apply
 from mlcore.compiler.spec import Spec
 from mlcore.op import Call, Op, find_call
 
@@ -46,11 +47,8 @@ class Origin:
         self.time = write_clock()
 
 
-def apply(op: Callable[..., Op], attributes: tuple[Any, ...], *inputs: Tensor) -> Tensor:
-    """The result of `op(*attributes)` on the inputs. Every op of every step passes through here."""
-    tape = mode.tape
-    if tape is not None:
-        return tape.record(op, attributes, inputs)
+def run_eagerly(op: Callable[..., Op], attributes: tuple[Any, ...], *inputs: Tensor) -> Tensor:
+    """What `apply` does when no tape is recording."""
     specs, values, tracked = [], [], False
     for x in inputs:
         if x._tape is not None:
@@ -62,14 +60,20 @@ def apply(op: Callable[..., Op], attributes: tuple[Any, ...], *inputs: Tensor) -
     tracked = tracked and call.differentiable and mode.grad_enabled
     if call.offset is None:
         outputs = (call.plans[tracked] or call.build(tracked)).run(values)
-        result = _tensor.Tensor._new(call.spec, outputs[0] if outputs else None, tracked)
+        result = new_tensor(call.spec, outputs[0] if outputs else None, tracked)
     else:
         outputs = []
-        result = _tensor.Tensor._new(
-            call.spec, values[0].shifted(call.offset) if call.offset else values[0], tracked
-        )
+        result = new_tensor(call.spec, values[0].shifted(call.offset) if call.offset else values[0], tracked)
     if tracked:
         result._origin = Origin(call, inputs, outputs)
+    elif call.offset is not None:
+        result._derived = inputs[0]._derived
+    else:
+        for x in inputs:
+            if (
+                x._derived or x._requires_grad or type(x) is not _tensor.Tensor
+            ):  # the last is a frozen parameter
+                result._derived = call.differentiable
     return result
 
 
@@ -85,33 +89,9 @@ class Tape:
         self.placeholders: list[weakref.ref[Tensor]] = []
         self.writes: dict[Tensor, tuple[int, int]] = {}  # slots: a leaf's own, and its value after the run
 
-    def record(
-        self, op: Callable[..., Op], attributes: tuple[Any, ...], inputs: tuple[Tensor, ...]
-    ) -> Tensor:
-        specs, slots, tracked = [], [], False
-        for x in inputs:
-            specs.append(x._spec)
-            slots.append(x._slot if x._tape is self else self.slot_of(x))
-            tracked = tracked or x._requires_grad
-        call = find_call(op, attributes, *specs)
-        tracked = tracked and call.differentiable and mode.grad_enabled
-        return self.add((call, tracked, *slots), call.spec, tracked)
-
-    def add(self, entry: Entry, spec: Spec, requires_grad: bool = False) -> Tensor:
-        """Appends an entry, and returns the placeholder for its value."""
-        result = _tensor.Tensor._new(spec, None, requires_grad, self, len(self.entries))
-        self.entries.append(entry)
-        self.placeholders.append(weakref.ref(result))
-        return result
-
-    def bind(self, spec: Spec, value: Any) -> Tensor:
-        """A placeholder for an input. An array is read in place when the plan runs."""
-        self.values.append(value)
-        return self.add((INPUT, spec, CONSTANT), spec)
-
     def late_input(self, spec: Spec) -> Tensor:
-        """A placeholder for an input whose value isn't on the tape. No value may be bound after it."""
-        return self.add((INPUT, spec, CONSTANT), spec)
+        """A placeholder for an input whose value the caller passes, in the order of the inputs."""
+        return add_entry(self, (INPUT, spec, CONSTANT), spec)
 
     def copy(self) -> Tape:
         """A tape to extend, with the same entries and values."""
@@ -119,21 +99,9 @@ class Tape:
         other.entries, other.values, other.writes = list(self.entries), list(self.values), self.writes
         return other
 
-    def slot_of(self, x: Tensor) -> int:
-        if x._tape is self:
-            return x._slot
-        slot = self.leaves.get(x)
-        if slot is None:
-            if x._tape is not None:
-                raise stranded_error()
-            slot = self.leaves[x] = len(self.entries)
-            self.entries.append((INPUT, x._spec, COMPUTED if x._origin else x._requires_grad))
-            self.values.append(x._data)
-        return slot
-
     def defer_write(self, leaf: Tensor, value: Tensor) -> None:
         """Later ops see `value` in the leaf's place. The leaf itself changes once the run has succeeded."""
-        own = self.writes[leaf][0] if leaf in self.writes else self.slot_of(leaf)
+        own = self.writes[leaf][0] if leaf in self.writes else slot_of(self, leaf)
         self.writes[leaf] = own, value._slot
         self.leaves[leaf] = value._slot
 
@@ -143,7 +111,9 @@ class Tape:
             spec = self.entries[entry[1]][0].outputs[entry[2]]
         else:
             spec = entry[1] if entry[0] is INPUT else entry[0].spec
-        return _tensor.Tensor._new(spec, None, False, self, slot)
+        x = new_tensor(spec, None)
+        x._tape, x._slot = self, slot
+        return x
 
     def root(self, slot: int) -> int:
         """The slot that owns the memory which this one is, or is a view of."""

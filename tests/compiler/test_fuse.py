@@ -14,6 +14,10 @@ X, W, B = (5, 6), (6, 6), (6,)
 IMAGES, FILTERS = (2, 6, 6, 6), (6, 6, 3, 3)
 
 
+def parts(node):
+    return *node.prologue, node, *node.epilogue
+
+
 @pytest.fixture
 def kernels_of(monkeypatch):
     """Trains with and without fusions, checks that both agree, and names the fused plan's kernels.
@@ -38,7 +42,7 @@ def kernels_of(monkeypatch):
             losses = [step().item() for _ in range(2)]
         (only,) = programs
         return (
-            ["+".join(n.kernel for n in (node, *node.epilogue)) for node in only.graph.nodes],
+            ["+".join(n.kernel for n in parts(node) if n.kernel != "stages") for node in only.graph.nodes],
             losses,
             weights,
         )
@@ -62,7 +66,7 @@ def kernels_of(monkeypatch):
     [
         (lambda x, w, b: x @ w + b, (X, W, B)),
         (lambda x, w, b: b + x @ w, ((2, 5, 6), W, B)),
-        (lambda x, w, b: F.conv2d(x, w) + b[:, None, None], (IMAGES, FILTERS, B)),
+        (lambda x, w, b: (F.conv2d(x, w) + b[:, None, None]) / 100, (IMAGES, FILTERS, B)),
     ],
 )
 def test_a_bias_joins_its_product(kernels_of, function, shapes):
@@ -80,7 +84,7 @@ def test_a_bias_joins_its_product(kernels_of, function, shapes):
     ids=["by row", "after the activation", "a second one", "along the width"],
 )
 def test_what_only_looks_like_a_bias_stays_apart(kernels_of, function, shapes):
-    assert "add" in kernels_of(function, *shapes)
+    assert any("add" in name for name in kernels_of(function, *shapes))
 
 
 @pytest.mark.parametrize("name", ["relu", "sigmoid", "tanh"])
@@ -122,7 +126,8 @@ def test_the_relu_mask_moves_before_unpooling(kernels_of):
 @pytest.mark.parametrize("rest", [lambda h: F.avg_pool2d(h, 2), lambda h: F.max_pool2d(h, 2) + h.mean()])
 def test_the_relu_mask_stays_when_losers_get_a_gradient(kernels_of, rest):
     names = kernels_of(lambda x, w: rest(F.conv2d(x, w).relu()), IMAGES, FILTERS)
-    assert names.index("relu_gradient") > names.index("pool_gradient")
+    kernels = "+".join(names).split("+")
+    assert kernels.index("relu_gradient") > kernels.index("pool_gradient")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from mlcore.compiler.fuse import FUSIONS, Rewrite
 from mlcore.compiler.graph import Graph, drop_unused
 from mlcore.compiler.layout import insert_copies
 from mlcore.compiler.lower import lower
+from mlcore.compiler.stages import host_stages
 
 
 def build_plan(graph: Graph, fusions: tuple[Rewrite, ...] = FUSIONS) -> Plan:
@@ -14,4 +15,5 @@ def build_plan(graph: Graph, fusions: tuple[Rewrite, ...] = FUSIONS) -> Plan:
     if len(graph.nodes) > 1:
         for fuse in fusions:
             fuse(graph)
+    host_stages(graph)
     return lower(graph)

@@ -3,105 +3,135 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from mlcore.compiler.graph import RESULT, Graph, Node, Ref
-from mlcore.compiler.spec import SCALAR, dense
+from mlcore.compiler.graph import Graph, Node, Ref
+from mlcore.compiler.spec import dense
+from mlcore.compiler.stages import as_stage, channel_counts, sum_shape
+from mlcore.compiler.wiring import CHANNEL_DIMS, Wiring, covers, row_length
 
 Rewrite = Callable[[Graph], None]
 
-TAKES_BIAS = {"matmul": -1, "conv2d": 1}  # the output's dimension that the bias runs along
-TAKES_EPILOGUE = {"matmul", "conv2d", "conv2d_input_gradient"}
+TAKES_BIAS = {"matmul", "conv2d"}
+TAKES_PROLOGUE = {"conv2d", "conv2d_weight_gradient", "pool"}
 SGD_KERNELS = {"sgd", "sgd_momentum", "sgd_nesterov"}
 MOST_SGD_DEPTH = 2048  # a fused update needs each sum in one piece, and a longer one falls out of cache
 
 
-class _Wiring:
-    def __init__(self, graph: Graph) -> None:
-        self.producers, self._readers = graph.producers(), graph.reader_counts()
+def _absorb(graph: Graph, merge: Callable[[Node, Node, int], bool]) -> None:
+    """Offers each formula to the kernel that makes one of its inputs: merge(host, formula, which input).
 
-    def sole_source(self, ref: Ref) -> tuple[Node, Ref] | None:
-        """The node and output that `ref` reads all of, if nothing else reads any of it."""
-        node = self.producers.get(ref.block)
-        result = node.outputs[0] if node else None
-        if node and result and result.block == ref.block and self._readers[ref.block] == 1:
-            return (node, result) if ref.spec.is_dense and ref.spec.size == result.spec.size else None
-        return None
-
-
-def _absorb(graph: Graph, merge: Callable[[Node, Ref, Node, int], bool]) -> None:
-    """Offers each formula to the kernel that makes one of its inputs: merge(host, result, formula, input).
-
-    A host that accepts moves to the formula's place, where all their inputs are ready, and takes its output.
+    A host that accepts takes the formula's output, and moves to its place if it has to wait for an operand.
     """
-    wiring = _Wiring(graph)
-    places = {node: place for place, node in enumerate(graph.nodes)}
+    wiring = Wiring(graph)
     for formula in graph.nodes:
         out = formula.outputs[0] if formula.is_formula else None
-        for i, ref in enumerate(formula.inputs):
-            source = wiring.sole_source(ref)
-            if out and source and ref.spec is out.spec and merge(*source, formula, i):
-                host, result = source
+        sources = [
+            (i, source)
+            for i, ref in enumerate(formula.inputs)
+            if out and ref.spec is out.spec and (source := wiring.sole_source(ref))
+        ]
+        # Products come first, since their arithmetic hides the wait for memory, and then the latest to run.
+        sources.sort(
+            key=lambda item: (item[1][0].kernel in CHANNEL_DIMS, wiring.places[item[1][0]]), reverse=True
+        )
+        for i, (host, result) in sources:
+            if out and merge(host, formula, i):
+                place = wiring.places.pop(formula)
+                if not wiring.are_ready(formula.inputs[:i] + formula.inputs[i + 1 :], host):
+                    wiring.places[host] = place
                 host.outputs[0] = Ref(out.block, 0, result.spec)
                 wiring.producers[out.block] = host
-                places[host] = places.pop(formula)
                 break
-    graph.nodes = sorted(places, key=places.__getitem__)
-
-
-def _as_stage(formula: Node, position: int) -> Node:
-    """`formula` for an epilogue, where operands are flat. The host's result is the input at `position`."""
-    inputs = [
-        ref._replace(spec=SCALAR if ref.spec.size == 1 else dense((ref.spec.size,))) for ref in formula.inputs
-    ]
-    inputs[position] = inputs[position]._replace(block=RESULT)
-    return replace(formula, outputs=[None] * len(formula.outputs), inputs=inputs)
+    graph.nodes = wiring.ordered()
 
 
 def fuse_bias(graph: Graph) -> None:
     """`x @ w + b` and `conv2d(x, w) + b[:, None, None]` add the bias as they store their sums."""
 
-    def merge(host: Node, result: Ref, add: Node, position: int) -> bool:
+    def merge(host: Node, add: Node, position: int) -> bool:
         if add.kernel != "add" or host.kernel not in TAKES_BIAS or len(host.inputs) > 2 or host.epilogue:
             return False
-        total, bias = add.inputs[position].spec, add.inputs[1 - position]
-        # The bias must vary along the innermost dimension in memory, and no other.
-        varying = [
-            (n, step, total_step)
-            for n, step, total_step in zip(
-                bias.spec.shape[::-1], bias.spec.strides[::-1], total.strides[::-1]
-            )
-            if n > 1
-        ]
-        channels = result.spec.shape[TAKES_BIAS[host.kernel]]
-        if varying != [(channels, 1, 1)]:
+        bias = add.inputs[1 - position]
+        if {row_length(bias.spec, add.inputs[position].spec)} != channel_counts(host):
             return False
-        host.inputs.append(bias._replace(spec=dense((channels,))))
+        host.inputs.append(bias._replace(spec=dense((bias.spec.size,))))
         return True
 
     _absorb(graph, merge)
 
 
 def fuse_formulas(graph: Graph) -> None:
-    """Activations, their masks, residuals and gradient sums run on a product's result while it is in cache."""
+    """Activations, their masks, residuals, gradient sums and batch norm run on a result while it is in cache."""
 
-    def merge(host: Node, result: Ref, formula: Node, position: int) -> bool:
-        spec = formula.inputs[position].spec
-        if host.kernel not in TAKES_EPILOGUE or any(
-            r.spec is not spec and r.spec.size != 1 for r in formula.inputs
-        ):
+    def merge(host: Node, formula: Node, position: int) -> bool:
+        ours, theirs = channel_counts(formula), channel_counts(host)
+        if ours is None or theirs is None or len(ours | theirs) > 1:
             return False
-        host.epilogue.append(_as_stage(formula, position))
+        host.epilogue.append(as_stage(formula, position))
         return True
 
     _absorb(graph, merge)
 
 
+def fuse_channel_sums(graph: Graph) -> None:
+    """Batch norm's statistics, and the sums for its gradient or a bias's, are taken as their input is made."""
+    wiring = Wiring(graph)
+    for node in graph.nodes:
+        shape = sum_shape(node)
+        source = wiring.source(node.inputs[0]) if shape else None
+        if not shape or not source or (counts := channel_counts(host := source[0])) is None:
+            continue
+        if counts <= {shape[1]} and wiring.are_ready(node.inputs[1:], host):
+            host.epilogue.append(as_stage(node, 0))
+            del wiring.places[node]
+            wiring.producers.update((ref.block, host) for ref in node.results())
+    graph.nodes = wiring.ordered()
+
+
+def normalise_on_reading(graph: Graph) -> None:
+    """Between two convolutions, relu(batch_norm(x)) is never stored: its readers work it out from x."""
+    wiring = Wiring(graph)
+    for relu in graph.nodes:
+        source = wiring.sole_source(relu.inputs[0]) if relu.kernel == "relu" else None
+        out = relu.outputs[0] if source else None
+        if not source or not out or source[0].kernel != "normalise" or relu.inputs[0].spec is not out.spec:
+            continue
+        norm, rows = source
+        operands, channels, readers = norm.inputs[:4], rows.spec.shape[1], wiring.readers[out.block]
+        if (
+            wiring.sole_source(operands[0])
+            or operands[0].spec is not rows.spec
+            or channel_counts(norm) is None
+        ):
+            continue  # with fixed statistics it is cheaper as an epilogue
+
+        def can_recompute(reader: Node | None, out: Ref = out, channels: int = channels) -> bool:
+            if reader is None or not covers(read := reader.inputs[0], out) or reader.inputs[1:].count(read):
+                return False
+            if reader.kernel == "relu_gradient":
+                return reader.is_formula and reader.inputs[1].spec is read.spec
+            return reader.kernel in TAKES_PROLOGUE and read.spec.shape[1] == channels
+
+        if len(set(readers)) < len(readers) or not all(map(can_recompute, readers)):
+            continue
+        for reader in filter(None, readers):
+            if reader.kernel == "relu_gradient":
+                reader.kernel = "normalised_relu_gradient"
+                reader.inputs = [*operands, reader.inputs[1]._replace(spec=rows.spec)]
+                reader.outputs = [ref._replace(spec=rows.spec) for ref in reader.results()]
+            else:
+                reader.inputs[0] = operands[0]._replace(spec=reader.inputs[0].spec)
+                reader.prologue = [as_stage(replace(norm, kernel="normalised_relu", inputs=operands))]
+        del wiring.places[norm], wiring.places[relu]
+    graph.nodes = wiring.ordered()
+
+
 def mask_before_unpooling(graph: Graph) -> None:
     """Behind ReLU and a max pool, only the winners get a gradient, so the pooled values can be its mask."""
-    wiring = _Wiring(graph)
+    wiring = Wiring(graph)
     replacements: dict[Node, list[Node]] = {}
     for mask in graph.nodes:
         source = wiring.sole_source(mask.inputs[1]) if mask.kernel == "relu_gradient" else None
-        if not source or source[0].kernel != "pool_gradient" or len(source[0].inputs) != 2:
+        if not source or not _is_max_unpooling(source[0]):
             continue
         unpool, result = source
         dy, winners = unpool.inputs
@@ -111,17 +141,33 @@ def mask_before_unpooling(graph: Graph) -> None:
             masked = graph.new_block(pooled.spec)
             replacements[unpool] = []
             replacements[mask] = [
-                replace(mask, outputs=[masked], inputs=[pooled, dy]),
+                replace(mask, outputs=[masked], inputs=[pooled, dy], epilogue=[]),
                 replace(unpool, outputs=mask.outputs, inputs=[masked, winners]),
             ]
     graph.nodes = [new for node in graph.nodes for new in replacements.get(node, [node])]
 
 
+def sum_before_unpooling(graph: Graph) -> None:
+    """A max pool's gradient only moves values about, so a bias's gradient can sum the smaller tensor."""
+    wiring = Wiring(graph)
+    for node in graph.nodes:
+        shape = sum_shape(node) if node.kernel == "sum" else None
+        source = wiring.source(node.inputs[0]) if shape else None
+        if shape and source and _is_max_unpooling(source[0]) and source[1].spec.shape[1] == shape[1]:
+            node.inputs[0] = pooled = source[0].inputs[0]
+            node.parameters = 1, pooled.spec.size // shape[1], shape[1]
+
+
+def _is_max_unpooling(node: Node) -> bool:
+    return node.kernel == "pool_gradient" and len(node.inputs) == 2
+
+
 def fuse_sgd(graph: Graph) -> None:
     """A weight is updated as its gradient is computed, so the gradient never reaches memory."""
-    wiring = _Wiring(graph)
-    places = {node: place for place, node in enumerate(graph.nodes)}
-    last_reads = {ref.block: places[node] for node in graph.nodes if not node.writes for ref in node.reads()}
+    wiring = Wiring(graph)
+    last_reads = {
+        ref.block: wiring.places[node] for node in graph.nodes if not node.writes for ref in node.reads()
+    }
     for update in graph.nodes:
         source = wiring.sole_source(update.inputs[1]) if update.kernel in SGD_KERNELS else None
         if not source:
@@ -130,13 +176,20 @@ def fuse_sgd(graph: Graph) -> None:
         if host.kernel != "matmul" or host.epilogue or host.inputs[0].spec.shape[-1] > MOST_SGD_DEPTH:
             continue
         # The host stays where it is, so it must come after the weight's last reader.
-        if weight.spec.size > 1 and last_reads.get(weight.block, -1) < places[host]:
+        if weight.spec.size > 1 and last_reads.get(weight.block, -1) < wiring.places[host]:
             host.outputs[0] = None
-            host.epilogue.append(_as_stage(update, 1))
-            del places[update]
-    graph.nodes = list(places)
+            host.epilogue.append(as_stage(update, 1))
+            del wiring.places[update]
+    graph.nodes = wiring.ordered()
 
 
 # These assume nothing about the inputs. fuse_sgd needs each weight to be the only input on its storage.
-ALIAS_SAFE_FUSIONS: tuple[Rewrite, ...] = (fuse_bias, mask_before_unpooling, fuse_formulas)
+ALIAS_SAFE_FUSIONS: tuple[Rewrite, ...] = (
+    fuse_bias,
+    mask_before_unpooling,
+    sum_before_unpooling,
+    normalise_on_reading,
+    fuse_formulas,
+    fuse_channel_sums,
+)
 FUSIONS: tuple[Rewrite, ...] = (*ALIAS_SAFE_FUSIONS, fuse_sgd)

@@ -1,6 +1,5 @@
 """The graph that the compiler works on. It is plain data, and views are already resolved in it."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,12 +26,17 @@ class Node:
     layouts: tuple[Spec, ...] = ()  # what the kernel needs of each input
     writes: tuple[int, ...] = ()  # the inputs that it changes
     is_formula: bool = False  # element-wise, on float32 alone
-    # Formulas applied to the first output in passing. In their inputs, RESULT is that output so far.
+    # Stages that run on the first output in passing. In their inputs, RESULT is that output so far.
     epilogue: list["Node"] = field(default_factory=list)
+    prologue: list["Node"] = field(default_factory=list)  # stages that make the first input as it is read
 
     def reads(self) -> Iterator[Ref]:
-        for node in (self, *self.epilogue):
+        for node in (*self.prologue, self, *self.epilogue):
             yield from (ref for ref in node.inputs if ref.block != RESULT)
+
+    def results(self) -> Iterator[Ref]:
+        for node in (self, *self.epilogue):
+            yield from filter(None, node.outputs)
 
     def written(self) -> Iterator[Ref]:
         for node in (self, *self.epilogue):
@@ -58,13 +62,6 @@ class Graph:
     def new_input(self, spec: Spec) -> Ref:
         self.inputs.append(len(self.block_bytes))
         return self.new_block(spec)
-
-    def producers(self) -> dict[int, Node]:
-        return {ref.block: node for node in self.nodes for ref in node.outputs if ref}
-
-    def reader_counts(self) -> Counter[int]:
-        """By block. Being an output of the graph counts as being read."""
-        return Counter(self.outputs) + Counter(ref.block for node in self.nodes for ref in node.reads())
 
 
 def drop_unused(graph: Graph) -> None:

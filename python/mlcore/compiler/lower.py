@@ -21,7 +21,12 @@ def lower(graph: Graph) -> Plan:
 
     def instruction(node: Node) -> Instruction:
         operands = [operand(ref) for ref in (*node.outputs, *node.inputs)]
-        return Instruction(node.kernel, operands, node.parameters, list(map(instruction, node.epilogue)))
+        return Instruction(
+            node.kernel,
+            operands,
+            node.parameters,
+            *(list(map(instruction, stages)) for stages in (node.epilogue, node.prologue)),
+        )
 
     read = {ref.block for node in graph.nodes for ref in node.reads()}
     return Plan(

@@ -1,38 +1,43 @@
 """Ready networks, by name."""
 
+import inspect
 from collections.abc import Callable
+from typing import Any
 
+from mlcore.models.resnet import resnet18, resnet20, resnet34, resnet50
 from mlcore.models.small import convnet, lenet5
 from mlcore.nn import Module, arguments
 
 __all__ = ["create", "names"]
 
-_BUILDERS: dict[str, Callable[..., Module]] = {"lenet5": lenet5, "convnet": convnet}
+_BUILDERS: dict[str, Callable[..., Module]] = {
+    "lenet5": lenet5,
+    "convnet": convnet,
+    "resnet20": resnet20,
+    "resnet18": resnet18,
+    "resnet34": resnet34,
+    "resnet50": resnet50,
+}
 
 
 def names() -> list[str]:
     return list(_BUILDERS)
 
 
-def create(
-    name: str,
-    *,
-    num_classes: int | None = None,
-    in_channels: int | None = None,
-    image_size: int | tuple[int, int] | None = None,
-) -> Module:
-    """A network with fresh weights. By default it takes grey 28x28 images and has 10 classes.
+def create(name: str, **settings: Any) -> Module:
+    """A network with fresh weights. All take `num_classes` and `in_channels`.
+
+    lenet5 and convnet are for grey digits, and take `image_size` (28). The ResNets take colour images of any
+    size. resnet20 takes `shortcut`: "projection", or the paper's "zero-padding".
 
     >>> import mlcore
     >>> mlcore.models.create("lenet5").summary((1, 1, 28, 28)).parameters
     61706
     """
     arguments.choice("name", name, names())
-    settings: dict[str, object] = {
-        key: arguments.integer(key, value, 1)
-        for key, value in (("num_classes", num_classes), ("in_channels", in_channels))
-        if value is not None
-    }
-    if image_size is not None:
-        settings["image_size"] = arguments.sizes("image_size", image_size, 2, 1)
+    known = inspect.signature(_BUILDERS[name]).parameters
+    if unknown := [key for key in settings if key not in known]:
+        raise TypeError(f"{name} takes {', '.join(known)}, but not {unknown[0]}")
+    for key in settings.keys() & {"num_classes", "in_channels"}:
+        arguments.integer(key, settings[key], 1)
     return _BUILDERS[name](**settings)

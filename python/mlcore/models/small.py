@@ -3,9 +3,11 @@
 import math
 
 from mlcore import nn
+from mlcore.nn import arguments
+from mlcore.nn.arguments import Sizes
 
 
-def lenet5(num_classes: int = 10, in_channels: int = 1, image_size: tuple[int, int] = (28, 28)) -> nn.Module:
+def lenet5(num_classes: int = 10, in_channels: int = 1, image_size: Sizes = 28) -> nn.Module:
     """LeCun et al.'s (1998) layer sizes, with ReLU and max pooling."""
     return nn.Sequential(
         *_stage(nn.Conv2d(in_channels, 6, 5, padding=2)),
@@ -19,7 +21,7 @@ def lenet5(num_classes: int = 10, in_channels: int = 1, image_size: tuple[int, i
     )
 
 
-def convnet(num_classes: int = 10, in_channels: int = 1, image_size: tuple[int, int] = (28, 28)) -> nn.Module:
+def convnet(num_classes: int = 10, in_channels: int = 1, image_size: Sizes = 28) -> nn.Module:
     return nn.Sequential(
         *_stage(nn.Conv2d(in_channels, 32, 3, padding=1)),
         *_stage(nn.Conv2d(32, 64, 3, padding=1)),
@@ -34,8 +36,9 @@ def _stage(convolution: nn.Module) -> list[nn.Module]:
     return [convolution, nn.ReLU(), nn.MaxPool2d(2)]
 
 
-def _pixels_left(image_size: tuple[int, int], border: int) -> int:
+def _pixels_left(image_size: Sizes, border: int) -> int:
     """After two stages, which quarter each side and then take `border` off it."""
-    if min(image_size) // 4 <= border:
+    sides = arguments.sizes("image_size", image_size, 2, 1)
+    if min(sides) // 4 <= border:
         raise ValueError(f"image_size must be at least {4 * border + 4} on each side, not {image_size}")
-    return math.prod(side // 4 - border for side in image_size)
+    return math.prod(int(side) // 4 - border for side in sides)

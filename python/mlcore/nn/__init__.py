@@ -15,8 +15,9 @@ from mlcore.nn.modules.activations import (
     Tanh,
 )
 from mlcore.nn.modules.containers import ModuleList, Sequential
-from mlcore.nn.modules.layers import Conv1d, Conv2d, Embedding, Linear
+from mlcore.nn.modules.layers import Conv1d, Conv2d, ConvTranspose2d, Embedding, Linear
 from mlcore.nn.modules.losses import BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, L1Loss, MSELoss, NLLLoss
+from mlcore.nn.modules.normalisation import BatchNorm1d, BatchNorm2d
 from mlcore.nn.modules.shapes import (
     AdaptiveAvgPool2d,
     AvgPool2d,
@@ -36,10 +37,13 @@ __all__ = [
     "AdaptiveAvgPool2d",
     "AvgPool2d",
     "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
     "CircularPad2d",
     "ConstantPad2d",
     "Conv1d",
     "Conv2d",
+    "ConvTranspose2d",
     "CrossEntropyLoss",
     "Dropout",
     "Embedding",

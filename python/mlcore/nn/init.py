@@ -34,15 +34,13 @@ def eye_(tensor: Tensor) -> Tensor:
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
-    if not a <= b:
-        raise ValueError(f"uniform_ needs a <= b, not {a} and {b}")
-    return constant_(tensor, a + (b - a) * random.generator().random(tensor.shape, np.float32))
+    with recording(None):
+        return tensor.uniform_(a, b)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
-    if not std >= 0:
-        raise ValueError(f"std must not be negative, but is {std}")
-    return constant_(tensor, mean + std * random.generator().standard_normal(tensor.shape, np.float32))
+    with recording(None):
+        return tensor.normal_(mean, std)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:

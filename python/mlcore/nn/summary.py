@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mlcore.compiler.spec import DType, Shape
 from mlcore.creation import zeros
 from mlcore.nn.modes import evaluating
+from mlcore.tables import format_table
 
 if TYPE_CHECKING:
     from mlcore.nn.module import Module
@@ -28,9 +29,7 @@ class Summary(NamedTuple):
     def __repr__(self) -> str:
         rows = [("layer", "type", "output shape", "parameters")]
         rows += [(name, kind, str(shape or ""), f"{count:,}") for name, kind, shape, count in self.layers]
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        lines = ["  ".join([*map(str.ljust, row[:-1], widths), row[-1].rjust(widths[-1])]) for row in rows]
-        return "\n".join([*lines, f"{self.parameters:,} parameters, {self.trainable:,} trainable"])
+        return f"{format_table(rows, text_columns=3)}\n{self.parameters:,} parameters, {self.trainable:,} trainable"
 
 
 def summarise(model: Module, input_shape: Shape, dtype: DType) -> Summary:

@@ -89,6 +89,12 @@ class Conv2dInputGradient(_Convolution):
     def layouts(self, dy: Spec, w: Spec) -> tuple[Spec, Spec]:
         return images(dy.shape), w.as_float()
 
+    def gradient(self, dy: Tensor, outputs: Sequence[Tensor], x: Tensor, w: Tensor) -> Gradients:
+        """For its use as a transposed convolution of x."""
+        return apply(Conv2d, (self.geometry,), dy, w), apply(
+            Conv2dWeightGradient, (self.geometry, w.shape), dy, x
+        )
+
 
 @dataclass
 class Conv2dWeightGradient(_Convolution):

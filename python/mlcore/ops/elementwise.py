@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlcore import _tensor, creation
+from mlcore._native import new_tensor
 from mlcore.compiler.spec import BOOL, FLOAT32, INT64, INTEGER, SCALAR, DType, Shape, Spec, dense
 from mlcore.op import Gradients, Op
 from mlcore.ops import reduce
@@ -94,7 +95,7 @@ class Elementwise(Op):
 
 def scalar(value: float) -> Tensor:
     """A number as an op's input. It travels with each run, so a new value needs no new plan."""
-    return _tensor.Tensor._new(SCALAR, float(value))
+    return new_tensor(SCALAR, float(value))
 
 
 def operand(value: Any) -> Tensor:
@@ -103,7 +104,7 @@ def operand(value: Any) -> Tensor:
     if isinstance(value, float):
         return scalar(value)
     if type(value) is int:
-        return _tensor.Tensor._new(INTEGER, value) if abs(value) < 2**63 else scalar(value)
+        return new_tensor(INTEGER, value) if abs(value) < 2**63 else scalar(value)
     return creation.tensor(value)
 
 
@@ -115,7 +116,7 @@ def unary(name: str) -> Callable[[Any], Tensor]:
     attributes = (name,)
 
     def function(input: Any) -> Tensor:
-        return apply(Elementwise, attributes, creation.as_tensor(input))
+        return apply(Elementwise, attributes, input)
 
     function.__name__ = function.__qualname__ = name
     return function
@@ -174,7 +175,8 @@ def absolute(x: Tensor) -> Tensor:
 
 def power(base: Any, exponent: Any) -> Tensor:
     if isinstance(exponent, (int, float, np.number)) and exponent in (2, 3):  # far quicker than the C library
-        x = operand(base).float()
+        x = operand(base)
+        x = x if x.dtype == INT64 and isinstance(exponent, (int, np.integer)) else x.float()
         return x * x if exponent == 2 else x * x * x
     return formula("power", operand(base), operand(exponent))
 

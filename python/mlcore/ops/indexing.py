@@ -82,7 +82,7 @@ def index(x: Tensor, key: Any) -> Tensor:
             region.append((operator.index(item) % size, 1, 1))
         else:
             raise IndexError(f"index {item} is out of range for a dimension of size {size}")
-    view = apply(views.Slice, (tuple(region),), x)
+    view = views.rearrange(views.Slice, (tuple(region),), x)
     view = view if view.shape == tuple(shape) else view.reshape(shape)
     return _gather(view, arrays) if arrays else view
 
@@ -122,7 +122,7 @@ def _gather(x: Tensor, arrays: dict[int, Tensor]) -> Tensor:
     dims = list(arrays)
     shape = elementwise.broadcast(*(indices.shape for indices in arrays.values()))
     table = x.permute(dims + [dim for dim in range(x.ndim) if dim not in arrays])
-    result = apply(Gather, (True,), table, *(indices.expand(shape) for indices in arrays.values()))
+    result = views.rearrange(Gather, (True,), table, *(indices.expand(shape) for indices in arrays.values()))
     if dims[0] == 0 or dims[-1] - dims[0] >= len(dims):
         return result
     # Neighbouring index arrays leave their dimensions where they stood.

@@ -67,10 +67,10 @@ class Sum(_Reduction):
     kernel = "sum"
 
     def infer(self, x: Spec) -> tuple[Spec]:
-        return self._output(x, FLOAT32)
+        return self._output(x, FLOAT32 if x.dtype == FLOAT32 else INT64)
 
     def layouts(self, x: Spec) -> tuple[Spec]:
-        return (self._input(x, FLOAT32),)
+        return (self._input(x, x.dtype),)
 
     def gradient(self, dy: Tensor, outputs: Sequence[Tensor], x: Tensor) -> Gradients:
         return (dy.reshape(self._kept_shape(x.shape)).expand(x.shape),)
@@ -116,7 +116,7 @@ def total(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 
 def mean(x: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    return total(x, dim, keepdim) / math.prod(x.shape[one] for one in axes(dim, x.ndim))
+    return total(x.float(), dim, keepdim) / math.prod(x.shape[one] for one in axes(dim, x.ndim))
 
 
 def sum_to(gradient: Tensor, shape: Shape) -> Tensor:

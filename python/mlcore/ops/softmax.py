@@ -23,6 +23,7 @@ class Logits(NamedTuple):
     x: Tensor
     dim: int
     time: int
+    steps: tuple[tuple[type[Op], tuple[Any, ...], tuple[Tensor, ...]], ...] = ()  # views and picks since
 
 
 @dataclass
@@ -65,7 +66,8 @@ def logits_of(y: Tensor) -> Logits | None:
     if logits is None:
         return None
     pending = mode.tape.writes if mode.tape else {}
-    is_stale = any(t in pending or getattr(t._data, "version", 0) > logits.time for t in (y, logits.x))
+    sources = y, logits.x, *(index for _, _, indices in logits.steps for index in indices)
+    is_stale = any(t in pending or getattr(t._data, "version", 0) > logits.time for t in sources)
     return None if is_stale else logits
 
 
@@ -74,4 +76,7 @@ def log(x: Tensor) -> Tensor:
     logits = logits_of(x)
     if logits is None:
         return elementwise.formula("log", x)
-    return log_softmax(logits.x if x._requires_grad else logits.x.detach(), logits.dim)
+    result = log_softmax(logits.x if x._requires_grad else logits.x.detach(), logits.dim)
+    for op, attributes, indices in logits.steps:
+        result = apply(op, attributes, result, *indices)
+    return result

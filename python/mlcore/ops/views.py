@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from mlcore import _tensor, creation
-from mlcore.compiler.spec import Shape, Spec, strided
-from mlcore.op import Gradients, View
-from mlcore.ops import copy, reduce
+from mlcore import creation
+from mlcore._native import new_tensor
+from mlcore.compiler.spec import Shape, Spec, dense, strided
+from mlcore.op import Gradients, Op, View
+from mlcore.ops import copy, reduce, softmax
 from mlcore.tape import apply, mode, no_grad
 
 if TYPE_CHECKING:
@@ -84,6 +85,27 @@ class Slice(View):
         return (copy.surround(dy, self.region, x._spec.compact(), 0.0),)
 
 
+@dataclass
+class Row(View):
+    """One row of a matrix that needs no gradient."""
+
+    index: int
+
+    def infer(self, x: Spec) -> tuple[Spec]:
+        return (strided(x.shape[1:], x.strides[1:], x.dtype),)
+
+    def offset(self, x: Spec) -> int:
+        return self.index * x.strides[0]
+
+
+def rearrange(op: type[Op], attributes: tuple[Any, ...], x: Tensor, *indices: Tensor) -> Tensor:
+    """Applies an op that only picks or moves values. What came from a softmax still knows its logits."""
+    y = apply(op, attributes, x, *indices)
+    if x._logits is not None and (logits := softmax.logits_of(x)):
+        y._logits = logits._replace(steps=(*logits.steps, (op, attributes, indices)))
+    return y
+
+
 @functools.lru_cache(maxsize=4096)
 def _reshaped(x: Spec, shape: Shape) -> Spec | None:
     """The view of `x` with this shape, or None if strides can't express it."""
@@ -110,7 +132,9 @@ def reshape(x: Tensor, *shape: Any) -> Tensor:
     """The same values in row-major order. It is a view where strides allow, and otherwise a copy."""
     sizes = creation.as_shape(shape)
     spec = _reshaped(x._spec, sizes)
-    return reshape(x.contiguous(), sizes) if spec is None else apply(Reshape, (spec,), x)
+    if spec is None:
+        return reshape(rearrange(copy.Assemble, (dense(x.shape, x.dtype),), x), sizes)
+    return rearrange(Reshape, (spec,), x)
 
 
 def flatten(x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
@@ -132,7 +156,7 @@ def unsqueeze(x: Tensor, dim: int) -> Tensor:
 
 
 def permute(x: Tensor, *dims: Any) -> Tensor:
-    return apply(Permute, (creation.as_shape(dims),), x)
+    return rearrange(Permute, (creation.as_shape(dims),), x)
 
 
 def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
@@ -142,12 +166,12 @@ def transpose(x: Tensor, dim0: int, dim1: int) -> Tensor:
 
 def expand(x: Tensor, *shape: Any) -> Tensor:
     sizes = creation.as_shape(shape)
-    return x if sizes == x._spec.shape else apply(Expand, (sizes,), x)
+    return x if sizes == x._spec.shape else rearrange(Expand, (sizes,), x)
 
 
 def detach(x: Tensor) -> Tensor:
     """The same memory, without the history."""
     if x._tape is None and mode.tape is None:
-        return _tensor.Tensor._new(x._spec, x._data)
+        return new_tensor(x._spec, x._data)
     with no_grad():
         return apply(Reshape, (x._spec,), x)

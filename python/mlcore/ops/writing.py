@@ -74,13 +74,13 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def augmented(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Tensor]:
-    """`x += y` and its kin: a write to a leaf, and a new tensor where a gradient has to pass."""
+    """`x += y` and its kin: a write to a leaf, and a new tensor on an intermediate, with or without no_grad."""
 
     def method(x: Tensor, other: Any) -> Tensor:
         result = function(x, other)
         if result.shape != x.shape:
             raise ValueError(f"a result of shape {result.shape} doesn't fit in place of shape {x.shape}")
-        rebinds = not x.is_leaf or (result._requires_grad and not x._requires_grad)
+        rebinds = not x.is_leaf or x._derived or (result._requires_grad and not x._requires_grad)
         return result if rebinds else _write_result(x, result)
 
     return method

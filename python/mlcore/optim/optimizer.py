@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from mlcore._native import Buffer
+from mlcore._native import Buffer, bind, new_tensor
 from mlcore._tensor import Tensor
 from mlcore.compiler.spec import SCALAR, Spec
 from mlcore.creation import clean_array, filled, tensor
@@ -125,7 +125,7 @@ class Optimizer:
         """Each parameter's state so far, such as its "momentum_buffer"."""
         return {
             parameter: {
-                name: Tensor._new(spec, data)
+                name: new_tensor(spec, data)
                 for (name, spec), data in zip(self._state_specs(parameter).items(), buffers)
             }
             for parameter, buffers in self._state.items()
@@ -220,7 +220,7 @@ def _update_program(rules: Sequence[Rule], updated: Sequence[Sequence[Any]]) -> 
     tape = Tape()
     with recording(tape):
         pairs = [
-            [(tape.bind(p._spec, None), tape.bind(p._grad._spec, None)) for p in group] for group in updated
+            [(bind(tape, p._spec, None), bind(tape, p._grad._spec, None)) for p in group] for group in updated
         ]
         for rule, group in zip(rules, pairs):
             record_updates(tape, rule, group)

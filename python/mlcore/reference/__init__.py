@@ -17,6 +17,7 @@ from .activation import *
 from .elementwise import *
 from .loss import *
 from .movement import *
+from .norm import *
 from .pool import *
 from .products import *
 from .reduce import *

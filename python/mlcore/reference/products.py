@@ -142,3 +142,52 @@ def conv1d_gradient(
     settings = _one_row(stride, padding, dilation)
     dx, dw, *db = conv2d_gradient(dy[:, :, None], x[:, :, None], weight[:, :, None], bias, *settings, groups)
     return dx[:, :, 0], dw[:, :, 0], *db
+
+
+@in_float64
+def conv_transpose2d(
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Array:
+    """(n, in, h, w), (in, out / groups, kh, kw), (out,): each input adds a scaled kernel to the output."""
+    canvas, kept = _canvas(x, weight, stride, padding, output_padding, groups, dilation)
+    spread = conv2d_gradient(x, canvas, weight, None, stride, 0, dilation, groups)[0]
+    y = np.pad(spread, [(0, 0), (0, 0), *((0, n) for n in pair(output_padding))])[kept]
+    return np.asarray(y if bias is None else y + bias[:, None, None])
+
+
+@in_float64
+def conv_transpose2d_gradient(
+    dy: Array,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    stride: Ints = 1,
+    padding: Ints = 0,
+    output_padding: Ints = 0,
+    groups: int = 1,
+    dilation: Ints = 1,
+) -> Gradients:
+    canvas, kept = _canvas(x, weight, stride, padding, output_padding, groups, dilation)
+    grown = np.pad(canvas, [(0, 0), (0, 0), *((0, n) for n in pair(output_padding))])
+    grown[kept] = dy
+    slope = grown[..., : canvas.shape[2], : canvas.shape[3]]
+    dx = conv2d(slope, weight, None, stride, 0, dilation, groups)
+    dw = conv2d_gradient(x, slope, weight, None, stride, 0, dilation, groups)[1]
+    return (dx, dw) if bias is None else (dx, dw, dy.sum((0, 2, 3)))
+
+
+def _canvas(
+    x: Array, weight: Array, stride: Ints, padding: Ints, output_padding: Ints, groups: int, dilation: Ints
+) -> tuple[Array, Any]:
+    """Zeros for all that a transposed convolution reaches, and the index of the part that padding leaves."""
+    axes = zip(x.shape[2:], weight.shape[2:], pair(stride), pair(dilation))
+    size = [(n - 1) * s + (k - 1) * d + 1 for n, k, s, d in axes]
+    kept = (..., *(slice(p, n + extra - p) for n, p, extra in zip(size, pair(padding), pair(output_padding))))
+    return np.zeros((len(x), weight.shape[1] * groups, *size)), kept

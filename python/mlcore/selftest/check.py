@@ -38,7 +38,7 @@ def check(cases: Iterable[Case], thread_counts: Sequence[int]) -> Iterator[Resul
     for case in cases:
         problem = case.build()
         for isa, threads in product(device.instruction_sets(), thread_counts):
-            with device.overridden(isa=isa, threads=threads, poison=True):
+            with device.overridden(isa=isa, threads=threads, poison=True, winograd=case.allows_winograd):
                 error = _first_error(problem)
             yield Result(case.family, case.name, isa, threads, error)
 
@@ -59,6 +59,11 @@ def _mismatch(result: Array, expected: Expected) -> str | None:
     dtype = np.dtype(np.float32) if value.dtype.kind == "f" else value.dtype
     if (result.shape, result.dtype) != (value.shape, dtype):
         return f"is {result.dtype} {result.shape}, not {dtype} {value.shape}"
+    if expected.of_norm:
+        error, allowed_error = np.linalg.norm(result - value), expected.of_norm * np.linalg.norm(value)
+        return (
+            None if error <= allowed_error else f"has an error of norm {error:.3g}, above {allowed_error:.3g}"
+        )
     right = result == value
     if value.dtype.kind == "f" and not right.all():
         with np.errstate(invalid="ignore"):

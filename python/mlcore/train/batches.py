@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
@@ -21,6 +22,8 @@ _INFERENCE_VALUES = 1 << 17  # of the input, in one batch
 
 def as_rows(name: str, data: Any) -> Array:
     """An array in its own type, so that a large one is converted a batch at a time."""
+    if isinstance(data, tuple) and any(hasattr(item, "shape") and item.shape for item in data):
+        raise TypeError(f"{name} must be one array, not a tuple of them")
     array = np.asarray(data)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array with a row for each example, not a {type(data).__name__}")
@@ -36,8 +39,12 @@ def inference_batch_size(x: Array) -> int:
 
 
 class ArrayBatches:
-    def __init__(self, x: Any, y: Any, batch_size: int | None, shuffle: bool) -> None:
-        self.x, self.y = as_rows("x", x), as_rows("y", y)
+    """With `joins_last_row`, a last batch of one row joins the one before, as batch norm needs."""
+
+    def __init__(
+        self, x: Any, y: Any, batch_size: int | None, shuffle: bool, joins_last_row: bool = False
+    ) -> None:
+        self.y, self.x = as_rows("y", y), as_rows("x", x)
         if len(self.x) != len(self.y) or not len(self.x):
             raise ValueError(
                 f"x has {len(self.x)} rows and y has {len(self.y)}: they need the same number, above 0"
@@ -49,20 +56,34 @@ class ArrayBatches:
         )
         self.shuffle = shuffle
         self.order = np.arange(len(self.x))
+        self.bounds = [*range(0, len(self.x), self.size), len(self.x)]
+        if joins_last_row and len(self.x) > self.size > 1 and len(self.x) % self.size == 1:
+            del self.bounds[-2]
 
     def __len__(self) -> int:
-        return math.ceil(len(self.x) / self.size)
+        return len(self.bounds) - 1
 
     def __iter__(self) -> Iterator[Batch]:
         if self.shuffle:
             self.order = random.generator().permutation(len(self.x))
-        size = self.size
-        chunk = size * max(1, _CHUNK_BYTES // max(1, size * self.x[:1].nbytes))
-        for start in range(0, len(self.x), chunk):
-            rows = self.order[start : start + chunk] if self.shuffle else slice(start, start + chunk)
-            x, y = clean_array(self.x[rows]), clean_array(self.y[rows])
-            for i in range(0, len(x), size):
-                yield x[i : i + size], y[i : i + size]
+        per_chunk = max(1, _CHUNK_BYTES // max(1, self.size * self.x[:1].nbytes))
+        for first in range(0, len(self), per_chunk):
+            bounds = self.bounds[first : first + per_chunk + 1]
+            rows = slice(start := bounds[0], bounds[-1])
+            x, y = (
+                clean_array(self._shuffled(data, rows) if self.shuffle else data[rows])
+                for data in (self.x, self.y)
+            )
+            for begin, end in itertools.pairwise(bounds):
+                yield x[begin - start : end - start], y[begin - start : end - start]
+
+    def _shuffled(self, data: Array, rows: slice) -> Array:
+        # `take` is quicker than indexing, but would first copy all of an array that isn't contiguous.
+        return (
+            data.take(self.order[rows], 0)
+            if data.flags.c_contiguous and data.flags.aligned
+            else data[self.order[rows]]
+        )
 
     def name_row(self, step: int, row: int) -> str:
         return f"row {self.order[step * self.size + row]}"
@@ -100,16 +121,19 @@ Batches = ArrayBatches | IterableBatches
 
 
 def validation_batches(validation: Any, epochs: int) -> Batches:
-    is_pair = (
-        isinstance(validation, (tuple, list))
-        and len(validation) == 2
-        and not isinstance(validation[0], tuple)
-    )
+    is_pair = isinstance(validation, (tuple, list)) and len(validation) == 2 and not _is_batch(validation[0])
     return (
         ArrayBatches(validation[0], validation[1], None, shuffle=False)
         if is_pair
         else IterableBatches(validation, epochs)
     )
+
+
+def _is_batch(item: Any) -> bool:
+    """Whether this is (x, y), and not two rows of x."""
+    if not isinstance(item, (tuple, list)) or len(item) != 2 or not hasattr(item[0], "shape"):
+        return False
+    return isinstance(item, tuple) or np.shape(item[0]) != np.shape(item[1])
 
 
 def row_count(x: Any) -> int:

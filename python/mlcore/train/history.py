@@ -17,6 +17,8 @@ class History:
     def best_epoch(self) -> int:
         """The index of the lowest validation loss or, without validation, of the lowest training loss."""
         losses = self.val_loss or self.loss
+        if not losses:
+            raise ValueError("no epoch has been trained")
         return min(range(len(losses)), key=losses.__getitem__)
 
     def plot(self, ax: Any = None) -> Any:

@@ -5,19 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from mlcore._native import any_shared
+from mlcore._native import any_shared, slot_of
 from mlcore._tensor import Tensor
 from mlcore.autograd import differentiate, unit_gradient
-from mlcore.compiled import fill, is_array, record, record_writes
+from mlcore.compiled import check_writes, fill, is_array, record, record_writes
 from mlcore.compiler.fuse import ALIAS_SAFE_FUSIONS, FUSIONS
 from mlcore.creation import tensor
+from mlcore.nn import Module
 from mlcore.nn.utils import clip_grad_norm_, clipping
+from mlcore.ops.elementwise import scalar
 from mlcore.ops.loss import CheckFinite
 from mlcore.optim.optimizer import Optimizer, Rule, record_updates
 from mlcore.program import Cache, Program
 from mlcore.tape import COMPUTED, INPUT, Tape, apply, mode, needs_eager_error, recording
+from mlcore.train.profile import Profile, measure
 
 LossFunction = Callable[..., Tensor]
+
+_UNRELATED = "the loss depends on none of the optimizer's parameters: was it made for another model?"
 
 
 def train_step(
@@ -55,34 +60,9 @@ def compiled_step(
     optimizer: Optimizer,
     max_grad_norm: float | None,
 ) -> Tensor:
-    if mode.tape is not None or type(optimizer).step is not Optimizer.step:
-        raise needs_eager_error("take a step, or run an optimizer's own `step` method,")
-    tape = Tape()
-    loss = record(tape, loss_fn, arguments, keywords)
-    if not isinstance(loss, Tensor) or not loss._requires_grad:
-        raise _unusable(loss)
-    loss_slot, survivors, slot_of = tape.slot_of(loss), tape.survivors(), tape.leaves.get
-    groups = optimizer.param_groups
-    rules = [optimizer._rule(group) for group in groups]
-    shared = any_shared(tape.values)
-    key: list[Any] = [
-        *tape.entries,
-        loss_slot,
-        max_grad_norm,
-        shared,
-        *tape.writes.values(),
-        *[x._slot for x in survivors],
-    ]
-    for rule, group in zip(rules, groups):
-        key += rule[0], *map(slot_of, group["params"])
-    plan = _plans.get(tuple(key)) or _plans.put(
-        tuple(key), _StepPlan(tape, loss, survivors, rules, groups, max_grad_norm, shared)
+    tape, loss, survivors, rules, plan, updated = _prepare(
+        loss_fn, arguments, keywords, optimizer, max_grad_norm
     )
-
-    updated = [
-        group["params"] if positions is None else [group["params"][i] for i in positions]
-        for group, positions in zip(groups, plan.updated)
-    ]
     earlier_state = len(optimizer._state)
     try:
         fill(survivors, plan.program.run(tape.values, optimizer._update_values(rules, updated)))
@@ -96,6 +76,49 @@ def compiled_step(
     return loss
 
 
+def profile_step(
+    loss_fn: LossFunction, arguments: Sequence[Any], optimizer: Optimizer, max_grad_norm: float | None
+) -> Profile:
+    """Times the step's plan, at a rate of 0 so that it can't diverge. It still changes the rest of the state."""
+    tape, _, _, rules, plan, updated = _prepare(loss_fn, arguments, {}, optimizer, max_grad_norm)
+    idle = [(kernel, [0.0, *settings[1:]]) for kernel, settings in rules]
+    return measure(plan.program, tape.values, optimizer._update_values(idle, updated))
+
+
+def _prepare(
+    loss_fn: LossFunction,
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    optimizer: Optimizer,
+    max_grad_norm: float | None,
+) -> tuple[Tape, Tensor, list[Tensor], list[Rule], _StepPlan, list[list[Tensor]]]:
+    """Records the forward pass and finds its plan. The last result is the parameters to update, by group."""
+    if mode.tape is not None or type(optimizer).step is not Optimizer.step:
+        raise needs_eager_error("take a step, or run an optimizer's own `step` method,")
+    tape = Tape()
+    loss = record(tape, loss_fn, arguments, keywords)
+    if not isinstance(loss, Tensor) or not loss._requires_grad:
+        raise _unusable(loss)
+    loss_slot = slot_of(tape, loss)
+    limit_slot = None if max_grad_norm is None else slot_of(tape, scalar(max_grad_norm))
+    survivors, shared = tape.survivors(), any_shared(tape.values)
+    if shared:
+        check_writes(tape)
+    key: list[Any] = [*tape.entries, loss_slot, limit_slot, shared, *tape.writes.values()]
+    for x in survivors:
+        key.append(x._slot)
+    groups, rules, updated = optimizer.param_groups, [], []
+    for group in groups:
+        rules.append(rule := optimizer._rule(group))
+        key += rule[0], *map(tape.leaves.get, group["params"])
+    plan = _plans.get(tuple(key)) or _plans.put(
+        tuple(key), _StepPlan(tape, loss, survivors, rules, groups, limit_slot, shared)
+    )
+    for group, positions in zip(groups, plan.updated):
+        updated.append(group["params"] if positions is None else [group["params"][i] for i in positions])
+    return tape, loss, survivors, rules, plan, updated
+
+
 class _StepPlan:
     """Extends a forward pass's tape with the gradients and the updates, and compiles it."""
 
@@ -106,7 +129,7 @@ class _StepPlan:
         survivors: list[Tensor],
         rules: list[Rule],
         groups: list[dict[str, Any]],
-        max_grad_norm: float | None,
+        limit_slot: int | None,
         shared: bool,
     ) -> None:
         if loss.numel() != 1:
@@ -118,17 +141,15 @@ class _StepPlan:
             )
         tape = forward.copy()
         with recording(tape):
-            total = tape.placeholder(forward.slot_of(loss))
+            total = tape.placeholder(slot_of(forward, loss))
             apply(CheckFinite, (), total)
             gradients = differentiate(tape, {total._slot: unit_gradient(total)})
             slots = [[forward.leaves.get(parameter, -1) for parameter in group["params"]] for group in groups]
             gradients = {slot: gradients[slot] for group in slots for slot in group if slot in gradients}
             if not gradients:
-                raise ValueError(
-                    "the loss depends on none of the optimizer's parameters: was it made for another model?"
-                )
-            if max_grad_norm is not None:
-                norm, scale = clipping(list(gradients.values()), max_grad_norm)
+                raise ValueError(_UNRELATED)
+            if limit_slot is not None:
+                norm, scale = clipping(list(gradients.values()), tape.placeholder(limit_slot))
                 apply(CheckFinite, (), norm)
                 gradients = {slot: gradient * scale for slot, gradient in gradients.items()}
             for rule, group in zip(rules, slots):
@@ -150,30 +171,34 @@ class _StepPlan:
 
 
 def eager_step(
+    model: Module,
     loss_fn: LossFunction,
     arguments: Sequence[Any],
-    keywords: dict[str, Any],
     optimizer: Optimizer,
     max_grad_norm: float | None,
 ) -> Tensor:
     """The same step, in which the forward pass may read values."""
-    loss = loss_fn(*(tensor(x) if is_array(x) else x for x in arguments), **keywords)
-    if not isinstance(loss, Tensor) or not loss.requires_grad or loss.numel() != 1:
-        raise _unusable(loss)
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    apply(CheckFinite, (), loss)
+    buffers = [(buffer, buffer.detach().clone()) for buffer in model.buffers()]
     optimizer.zero_grad()
     try:
+        loss = loss_fn(*(tensor(x) if is_array(x) else x for x in arguments))
+        if not isinstance(loss, Tensor) or not loss.requires_grad or loss.numel() != 1:
+            raise _unusable(loss)
+        apply(CheckFinite, (), loss)
         loss.backward()
         if all(parameter.grad is None for parameter in parameters):
-            raise ValueError(
-                "the loss depends on none of the optimizer's parameters: was it made for another model?"
-            )
+            raise ValueError(_UNRELATED)
         if max_grad_norm is not None:
             apply(CheckFinite, (), clip_grad_norm_(parameters, max_grad_norm))
         optimizer.step()
+    except Exception:
+        for buffer, earlier in buffers:  # such as batch norm's, which the forward pass has changed
+            buffer.detach().copy_(earlier)
+        raise
     finally:
         optimizer.zero_grad()
+        model.zero_grad()
     return loss.detach()
 
 

@@ -10,18 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from mlcore import compiled
+from mlcore import compiled, random
 from mlcore._tensor import Tensor
 from mlcore.creation import Array, tensor
 from mlcore.nn import Module, arguments
 from mlcore.nn.modes import evaluating, in_mode
+from mlcore.nn.modules.normalisation import BatchNorm
 from mlcore.optim.lr_scheduler import LRScheduler, OneCycleLR
 from mlcore.optim.optimizer import Optimizer
 from mlcore.train import batches as batching
 from mlcore.train.batches import ArrayBatches, Batches, IterableBatches
 from mlcore.train.history import History
+from mlcore.train.profile import Profile
 from mlcore.train.progress import Progress
-from mlcore.train.step import check_settings, compiled_step, eager_step
+from mlcore.train.step import check_settings, compiled_step, eager_step, profile_step
+
+Augmentation = Callable[[Any], Any]
 
 
 class Trainer:
@@ -69,8 +73,10 @@ class Trainer:
         A label out of range raises IndexError, and a loss that isn't finite FloatingPointError. Either leaves
         the model and the optimizer as they were.
         """
-        take = compiled_step if self.compile else eager_step
-        loss = take(self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm)
+        if self.compile:
+            loss = compiled_step(self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm)
+        else:
+            loss = eager_step(self.model, self._loss_of, (x, y), self.optimizer, self.max_grad_norm)
         if self.scheduler is not None and self._schedules_batches():
             self.scheduler.step()
         return loss
@@ -84,12 +90,14 @@ class Trainer:
         validation: Any = None,
         *,
         shuffle: bool = True,
+        augment: Augmentation | Iterable[Augmentation] | None = None,
         patience: int | None = None,
         callbacks: Iterable[Callable[[Trainer, History], bool | None]] = (),
         progress: bool = True,
     ) -> History:
         """Trains on the rows of `x` and `y`, 128 at a time by default, or on an iterable of (x, y) batches.
 
+        `augment` is a function that changes each training batch's x, or a list of them: see `data.augment`.
         `validation` is such a pair or iterable too. With `patience`, training stops after that many epochs
         without a lower validation loss, and the best weights are restored. Each callback is called after each
         epoch as `callback(trainer, history)`, and stops training by returning True.
@@ -99,10 +107,17 @@ class Trainer:
             raise ValueError("batch_size is for arrays: an iterable's batches are used as they come")
         if patience is not None and arguments.integer("patience", patience, 1) and validation is None:
             raise ValueError("patience watches the validation loss: pass validation=(x, y) as well")
+        changes = [augment] if callable(augment) else list(augment or ())
+        if not all(callable(change) and not isinstance(change, type) for change in changes):
+            raise TypeError(
+                f"augment takes functions of a batch, such as data.augment.Flip(), not {augment!r}"
+            )
+        norms = [module for module in self.model.modules() if isinstance(module, BatchNorm)]
+        size = 128 if batch_size is None else batch_size
         batches = (
             IterableBatches(x, epochs)
             if y is None
-            else ArrayBatches(x, y, 128 if batch_size is None else batch_size, shuffle)
+            else ArrayBatches(x, y, size, shuffle, joins_last_row=bool(norms))
         )
         held_out = None if validation is None else batching.validation_batches(validation, epochs)
         callbacks, history, steps = list(callbacks), History(), operator.length_hint(batches)
@@ -111,7 +126,7 @@ class Trainer:
         training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
         with training, Progress(progress, epochs, steps) as bar:
             for epoch in range(epochs):
-                history.loss.append(self._train_epoch(batches, epoch, bar))
+                history.loss.append(self._train_epoch(batches, changes, norms, epoch, bar))
                 if held_out is not None:
                     history.val_loss.append(self._mean_loss(held_out))
                 if self.scheduler is not None and not self._schedules_batches():
@@ -148,6 +163,26 @@ class Trainer:
             else np.concatenate([output.numpy() for output in outputs])
         )
 
+    def profile(self, x: Any, y: Any) -> Profile:
+        """Times each instruction of the compiled step on this batch, and leaves all state as it was."""
+        restore = self._snapshot()
+        try:
+            with random.undone():
+                return profile_step(self._loss_of, (x, y), self.optimizer, self.max_grad_norm)
+        finally:
+            restore()
+
+    def _snapshot(self) -> Callable[[], None]:
+        """Returns a function that puts the model, the optimizer and the scheduler back as they are now."""
+        owners: list[Any] = [self.model, self.optimizer, *filter(None, [self.scheduler])]
+        states = [owner.state_dict() for owner in owners]
+
+        def restore() -> None:
+            for owner, state in zip(owners, states):
+                owner.load_state_dict(state)
+
+        return restore
+
     def _loss_of(self, x: Any, y: Any) -> Tensor:
         return self.loss(self.model(x), y)
 
@@ -169,22 +204,27 @@ class Trainer:
                 f"this fit takes {steps} steps of the OneCycleLR, which has {left} left: raise its total_steps"
             )
 
-    def _train_epoch(self, batches: Batches, epoch: int, bar: Progress) -> float:
+    def _train_epoch(
+        self, batches: Batches, changes: list[Augmentation], norms: list[BatchNorm], epoch: int, bar: Progress
+    ) -> float:
         """Returns the mean loss. If the loss or a label turns out bad, the epoch is undone."""
-        owners: list[Any] = [self.model, self.optimizer, *filter(None, [self.scheduler])]
-        states = [owner.state_dict() for owner in owners]
+        restore = self._snapshot()
         total, rows, step, batch = 0.0, 0, 0, (None, None)
         try:
             for step, batch in enumerate(batches):  # noqa: B007
-                count = batching.row_count(batch[0])
-                total += self.step(*batch).item() * count
+                x, y = batch
+                count = batching.row_count(x)
+                for change in changes:
+                    x = change(x)
+                total += (
+                    self._step_on_one_row(x, y, norms) if count == 1 else self.step(x, y)
+                ).item() * count
                 rows += count
                 bar.advance(total, rows)
             if not all(np.isfinite(parameter.numpy()).all() for parameter in self.model.parameters()):
                 raise FloatingPointError
         except (FloatingPointError, IndexError) as error:
-            for owner, state in zip(owners, states):
-                owner.load_state_dict(state)
+            restore()
             if isinstance(error, IndexError):
                 raise
             cause = batching.find_non_finite(batches, step, batch) or (
@@ -195,6 +235,12 @@ class Trainer:
                 "The model is back as that epoch found it"
             ) from None
         return total / max(rows, 1)
+
+    def _step_on_one_row(self, x: Any, y: Any, norms: list[BatchNorm]) -> Tensor:
+        with contextlib.ExitStack() as modes:
+            for norm in norms:
+                modes.enter_context(norm.allowing_single_values())
+            return self.step(x, y)
 
     def _mean_loss(self, batches: Batches) -> float:
         total, rows = 0.0, 0

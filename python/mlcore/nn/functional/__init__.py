@@ -12,7 +12,7 @@ from mlcore.nn.functional.activations import (
     softplus,
     tanh,
 )
-from mlcore.nn.functional.convolution import conv1d, conv2d
+from mlcore.nn.functional.convolution import conv1d, conv2d, conv_transpose2d
 from mlcore.nn.functional.dense import embedding, linear, one_hot
 from mlcore.nn.functional.losses import (
     binary_cross_entropy_with_logits,
@@ -22,15 +22,18 @@ from mlcore.nn.functional.losses import (
     mse_loss,
     nll_loss,
 )
+from mlcore.nn.functional.normalisation import batch_norm
 from mlcore.nn.functional.padding import pad
 from mlcore.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 
 __all__ = [
     "adaptive_avg_pool2d",
     "avg_pool2d",
+    "batch_norm",
     "binary_cross_entropy_with_logits",
     "conv1d",
     "conv2d",
+    "conv_transpose2d",
     "cross_entropy",
     "dropout",
     "embedding",

@@ -6,8 +6,8 @@ from typing import Any
 from mlcore._tensor import Tensor
 from mlcore.creation import as_tensor
 from mlcore.nn import arguments
-from mlcore.ops.dropout import drop
 from mlcore.ops.elementwise import Elementwise, formula, scalar, unary
+from mlcore.ops.noise import drop
 from mlcore.ops.softmax import log_softmax as log_softmax
 from mlcore.ops.softmax import softmax as softmax
 from mlcore.tape import apply
@@ -17,7 +17,7 @@ tanh = unary("tanh")
 
 
 def relu(input: Any, inplace: bool = False) -> Tensor:
-    return apply(Elementwise, ("relu",), as_tensor(input))
+    return apply(Elementwise, ("relu",), input)
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

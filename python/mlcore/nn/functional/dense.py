@@ -15,13 +15,11 @@ from mlcore.tape import apply
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """(..., in) with a weight (out, in) and a bias (out) -> (..., out)."""
     x = as_tensor(input)
-    parameters = (as_tensor(weight),) if bias is None else (as_tensor(weight), as_tensor(bias))
-    rank = len(x._spec.shape)
-    if rank == 2:
-        return apply(MatMul, (True,), x, *parameters)
-    if rank == 0:
+    if len(x._spec.shape) == 2:
+        return apply(MatMul, (True,), x, weight) if bias is None else apply(MatMul, (True,), x, weight, bias)
+    if not x.shape:
         raise ValueError("linear: the input is a single number, but needs a dimension of features")
-    return by_rows(x, True, *parameters)
+    return by_rows(x, True, weight, *([] if bias is None else [bias]))
 
 
 def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor:

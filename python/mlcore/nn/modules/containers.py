@@ -74,7 +74,10 @@ class Sequential(_Container):
     def forward(self, input: Any) -> Any:
         for member in [*self.__dict__.values()]:
             if isinstance(member, Module):
-                input = member(input)
+                is_plain = not member._hooks and type(member).__call__ is Module.__call__
+                input = (
+                    member.forward(input) if is_plain else member(input)
+                )  # a call through the class is slow
         return input
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from mlcore._tensor import Tensor
-from mlcore.compiler.spec import FLOAT32, Shape, dense
+from mlcore.compiler.spec import FILTERS_LAST, FLOAT32, Shape, dense
 from mlcore.creation import filled
 from mlcore.nn import arguments, init
 from mlcore.nn import functional as F
 from mlcore.nn.arguments import Sizes
-from mlcore.nn.functional.convolution import geometry
+from mlcore.nn.functional.convolution import geometry, transposed_geometry
 from mlcore.nn.functional.dense import padding_row
 from mlcore.nn.module import Module
 from mlcore.nn.parameter import Parameter
@@ -61,19 +61,14 @@ class _Convolution(_Affine):
         bias: bool = True,
         padding_mode: str = "zeros",
     ) -> None:
-        self.in_channels = arguments.integer("in_channels", in_channels, 1)
-        self.out_channels = arguments.integer("out_channels", out_channels, 1)
+        self.in_channels, self.out_channels, self.groups = _channels(in_channels, out_channels, groups)
         self.kernel_size = arguments.sizes("kernel_size", kernel_size, self._axes, 1)
-        self.stride, amounts, self.dilation, self.groups, _ = geometry(
+        self.stride, amounts, self.dilation, *_ = geometry(
             self.kernel_size, stride, padding, dilation, groups
         )
         self.padding = padding if isinstance(padding, str) else amounts
         arguments.choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         self.padding_mode = padding_mode
-        if in_channels % groups or out_channels % groups:
-            raise ValueError(
-                f"groups={groups} must divide in_channels={in_channels} and out_channels={out_channels}"
-            )
         shape = (self.out_channels, self.in_channels // self.groups, *self.kernel_size)
         super().__init__(shape, (*range(2, len(shape)), 1, 0), self.out_channels if bias else None)
 
@@ -86,23 +81,7 @@ class _Convolution(_Affine):
         return self._function(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     def extra_repr(self) -> str:
-        ones = (1,) * self._axes
-        defaults = {
-            "kernel_size": None,
-            "stride": ones,
-            "padding": (0,) * self._axes,
-            "dilation": ones,
-            "groups": 1,
-            "padding_mode": "zeros",
-        }
-        settings = [
-            f"{name}={getattr(self, name)!r}"
-            for name, usual in defaults.items()
-            if getattr(self, name) != usual
-        ]
-        return f"{self.in_channels}, {self.out_channels}, {', '.join(settings)}" + ", bias=False" * (
-            self.bias is None
-        )
+        return _describe_convolution(self)
 
 
 class Conv1d(_Convolution):
@@ -111,6 +90,75 @@ class Conv1d(_Convolution):
 
 class Conv2d(_Convolution):
     _axes, _function = 2, staticmethod(F.conv2d)
+
+
+class ConvTranspose2d(_Affine):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+    ) -> None:
+        self.in_channels, self.out_channels, self.groups = _channels(in_channels, out_channels, groups)
+        self.kernel_size = arguments.sizes("kernel_size", kernel_size, 2, 1)
+        self.output_padding = arguments.sizes("output_padding", output_padding, 2, 0)
+        self.stride, self.padding, self.dilation, *_ = transposed_geometry(
+            self.kernel_size, stride, padding, output_padding, dilation, groups
+        )
+        shape = (self.in_channels, self.out_channels // self.groups, *self.kernel_size)
+        super().__init__(shape, FILTERS_LAST, self.out_channels if bias else None)
+
+    def forward(self, input: Any) -> Tensor:
+        return F.conv_transpose2d(
+            input,
+            self.weight,
+            self.bias,
+            self.stride,
+            self.padding,
+            self.output_padding,
+            self.groups,
+            self.dilation,
+        )
+
+    def extra_repr(self) -> str:
+        return _describe_convolution(self)
+
+
+def _channels(in_channels: int, out_channels: int, groups: int) -> tuple[int, int, int]:
+    ins, outs = (
+        arguments.integer("in_channels", in_channels, 1),
+        arguments.integer("out_channels", out_channels, 1),
+    )
+    if ins % arguments.integer("groups", groups, 1) or outs % groups:
+        raise ValueError(f"groups={groups} must divide in_channels={ins} and out_channels={outs}")
+    return ins, outs, int(groups)
+
+
+def _describe_convolution(layer: Module) -> str:
+    ones, zeros = (1,) * len(layer.kernel_size), (0,) * len(layer.kernel_size)
+    defaults = {
+        "kernel_size": None,
+        "stride": ones,
+        "padding": zeros,
+        "output_padding": zeros,
+        "dilation": ones,
+        "groups": 1,
+        "padding_mode": "zeros",
+    }
+    settings = [
+        f"{name}={getattr(layer, name)!r}"
+        for name, usual in defaults.items()
+        if getattr(layer, name, usual) != usual
+    ]
+    return f"{layer.in_channels}, {layer.out_channels}, {', '.join(settings)}" + ", bias=False" * (
+        layer.bias is None
+    )
 
 
 class Embedding(Module):

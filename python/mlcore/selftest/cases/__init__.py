@@ -1,8 +1,10 @@
 """The case table: mlcore's public functions and their gradients, against `mlcore.reference`."""
 
-from . import conv, copy, elementwise, gemm, loss, pool, reduce, update
+from . import conv, copy, elementwise, gemm, loss, norm, pool, reduce, update, winograd
 from .case import Case
 
 CASES: list[Case] = [
-    case for family in (gemm, conv, pool, elementwise, reduce, copy, loss, update) for case in family.cases()
+    case
+    for family in (gemm, conv, winograd, norm, pool, elementwise, reduce, copy, loss, update)
+    for case in family.cases()
 ]

@@ -20,12 +20,14 @@ from .inputs import Input, normal, whole
 class Tolerance:
     """An element may be off by `units` * epsilon * (|its reference value| + `floor`).
 
-    With `of_terms`, for sums of products, it may be off by `units` * epsilon * sum(|a| * |b|).
+    With `of_terms`, for sums of products, it may be off by `units` * epsilon * sum(|a| * |b|). With
+    `of_norm`, the error's norm may be that share of the result's.
     """
 
     units: float
     floor: float = 0
     of_terms: bool = False
+    of_norm: float = 0
 
 
 EXACT = Tolerance(0)
@@ -85,7 +87,7 @@ class _Call:
         arrays = {each: each.draw(rng) for each in _inputs((self.args, self.options))}
         results = self._reference_results(arrays)
         names = ["the result", "the indices"][: len(results)]
-        dy = (normal if self.tolerance.units else whole)(*results[0].shape).draw(rng)
+        dy = (whole if self.tolerance == EXACT else normal)(*results[0].shape).draw(rng)
         gradients = self._reference_gradients(arrays, dy)
         names += [f"the gradient of {each}" for each in arrays if each.differentiable]
         values = sizes = results + gradients
@@ -94,7 +96,7 @@ class _Call:
             sizes = self._reference_results(positive) + self._reference_gradients(positive, np.abs(dy))
         unit, floor = self.tolerance.units * EPSILON, self.tolerance.floor
         expected = [
-            Expected(name, value, unit * (np.abs(size) + floor) if unit else 0)
+            Expected(name, value, unit * (np.abs(size) + floor) if unit else 0, self.tolerance.of_norm)
             for name, value, size in zip(names, values, sizes, strict=True)
         ]
         return Problem(lambda: self._solve(arrays, dy), expected)

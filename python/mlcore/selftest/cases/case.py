@@ -19,6 +19,7 @@ class Expected:
     name: str
     value: Array
     tolerance: Array | float
+    of_norm: float = 0  # if set, this bounds the error's norm as a share of the value's instead
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Case:
     family: str
     name: str
     pose: Callable[[np.random.Generator], Problem]
+    allows_winograd: bool = False  # direct convolution is exact on whole numbers, and is checked so
 
     def build(self) -> Problem:
         return self.pose(np.random.default_rng(zlib.crc32(self.name.encode())))

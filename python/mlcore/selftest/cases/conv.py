@@ -32,6 +32,29 @@ def _conv(
     return case(f"conv{len(kernel)}d", x, weight, values(out), **options)
 
 
+def _narrow() -> Iterator[Case]:
+    """Few channels on either side, where vectors span a kernel row's taps."""
+    for few, taps, padding in product((1, 2, 3, 5, 6, 8), (2, 3, 7), (0, 4)):
+        yield _conv(whole(2, 11, 4, 13), few, (2, taps), padding=(1, padding), stride=(2, 1), dilation=(2, 1))
+        yield _conv(whole(2, few, 7, 13), 11, (3, taps), padding=(1, padding), stride=1 + taps // 7)
+
+
+def _transposed() -> Iterator[Case]:
+    for groups, stride, dilation, padding in product((1, 3), (1, 2, 3), (1, 2), (0, 2)):
+        settings: dict[str, Any] = {
+            "stride": stride,
+            "padding": padding,
+            "groups": groups,
+            "dilation": dilation,
+        }
+        extra = max(stride, dilation) - 1
+        x, weight = whole(2, 6, 5, 6), whole(6, 9 // groups, 3, 2)
+        yield case("conv_transpose2d", x, weight, whole(9), output_padding=(extra, 0), **settings)
+    for ins, outs in ((33, 3), (17, 40)):
+        x, weight = whole(9, ins, 14, 14), whole(ins, outs, 4, 4)
+        yield case("conv_transpose2d", x, weight, whole(outs), stride=2, padding=1, then="relu")
+
+
 def cases() -> Iterator[Case]:
     for channels in EDGES:
         yield _conv(whole(2, channels, 5, 6), 7, (3, 3), padding=1)
@@ -65,6 +88,8 @@ def cases() -> Iterator[Case]:
     yield case("conv2d", whole(2, 5, 6, 7).strided(), whole(9, 5, 3, 3).strided())
     yield case("conv2d", whole(2, 5, 6, 7).transposed(), whole(9, 5, 3, 3).channels_last())
     yield case("conv2d", whole(2, 5, 6, 7), whole(9, 5, 3, 3).constant(), whole(9))
+    yield from _narrow()
+    yield from _transposed()
 
     for groups, stride, dilation in product((1, 3), (1, 2), (1, 3)):
         yield _conv(whole(2, 6, 23), 9, (4,), stride=stride, padding=2, dilation=dilation, groups=groups)
