@@ -15,6 +15,7 @@ array([[11.]])
 # ruff: noqa: F403
 from .activation import *
 from .elementwise import *
+from .images import *
 from .loss import *
 from .movement import *
 from .norm import *
