@@ -181,3 +181,32 @@ def test_dropout_in_a_compiled_step():
     assert_array_equal(masks[:2], masks[2:])
     assert (masks[0].numpy() != masks[1].numpy()).mean() == pytest.approx(0.375, abs=0.06)
     assert_allclose(np.unique(masks[0]), [0, 4 / 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda p: p[0],
+        lambda p: p.T[:2],
+        lambda p: p.reshape(-1),
+        lambda p: p[[0, 1], [0, 2]],
+        lambda p: p[:, None],
+    ],
+)
+def test_a_logarithm_sees_a_softmax_through_views_and_picks(differentiate, pick):
+    logits = [[-431.0, 279, 427], [1, 2, 3]]
+    ours = differentiate(lambda x: pick(x.softmax(1)).log(), logits)
+    np.testing.assert_equal(ours, differentiate(lambda x: pick(x.log_softmax(1)), logits))
+    assert all(np.isfinite(values).all() for values in ours)
+
+
+@pytest.mark.parametrize("dim", [None, 0, 1, (0, 2)])
+@pytest.mark.parametrize("largest", [2**55, 1], ids=["int64", "bool"])
+def test_integer_sums_are_exact(rng, compiled, dim, largest):
+    x = rng.integers(0, largest + 1, (3, 4, 17)).astype(bool if largest == 1 else np.int64)
+
+    def total(x):
+        return x.sum(dim)
+
+    result = (mlcore.compile(total) if compiled else total)(mlcore.tensor(x))
+    np.testing.assert_array_equal(result.numpy(), x.sum(dim), strict=True)

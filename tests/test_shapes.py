@@ -1,6 +1,8 @@
 """Awkward arrays, empty and huge shapes, and geometry that is easy to get wrong."""
 
 import operator
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -165,3 +167,14 @@ def test_a_weight_changed_before_backward(mlp, rows, compiled):
     nn.init.zeros_(mlp[2].weight)
     with pytest.raises(RuntimeError, match="changed in place"):
         y.sum().backward()
+
+
+def test_a_stride_that_leaves_one_row_unread():
+    # In a process of its own, since the fault to guard against is a division by zero in a kernel.
+    script = """
+import mlcore
+x = mlcore.ones(1, 1, 3, 3).requires_grad_()
+mlcore.nn.functional.conv2d(x, mlcore.ones(1, 1, 1, 3), stride=2).sum().backward()
+assert x.grad.tolist() == [[[[1, 1, 1], [0, 0, 0], [1, 1, 1]]]]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

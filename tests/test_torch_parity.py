@@ -185,3 +185,26 @@ def test_arguments_have_the_same_places_and_defaults(ours, theirs):
     defaults = {name: p.default for name, p in ours.items() if p.default is not p.empty}
     assert positional == list(theirs)[: len(positional)]
     assert defaults == {name: theirs[name].default for name in defaults}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kernel_size": 4, "stride": 2, "padding": 1},
+        {"kernel_size": (3, 2), "stride": (3, 2), "output_padding": (2, 1), "groups": 2, "bias": False},
+        {"kernel_size": 3, "dilation": 2, "padding": (3, 0), "output_padding": 1},
+        {"kernel_size": 1, "stride": 3},
+    ],
+    ids=str,
+)
+def test_transposed_convolution(rng, compiled, settings):
+    ours, theirs = (library.nn.ConvTranspose2d(6, 18, **settings) for library in (mlcore, torch))
+    theirs.load_state_dict({key: torch.tensor(value) for key, value in ours.state_dict().items()})
+    x, results = rng.standard_normal((2, 6, 5, 7), np.float32), []
+    for library, layer in (mlcore, ours), (torch, theirs):
+        leaf = library.tensor(x, requires_grad=True)
+        y = (mlcore.compile(layer) if compiled and layer is ours else layer)(leaf)
+        y.sin().mean().backward()
+        results.append([y.detach().numpy(), *(p.grad.numpy() for p in (leaf, *layer.parameters()))])
+    for a, b in zip(*results, strict=True):
+        assert_allclose(a, b, rtol=0, atol=1e-5 * np.abs(b).max())

@@ -168,3 +168,108 @@ def test_sgd_waits_for_a_reader_of_the_same_memory(rng):
     alias = v.detach()
     mlcore.train_step(lambda: (x @ w @ alias @ v).sum(), optim.SGD([w, v], lr=1))()
     assert_allclose(w, first - x.T @ np.ones((4, 4)) @ second.T @ second.T, rtol=1e-5, atol=1e-5)
+
+
+def normalised(x, scale=None, shift=None):
+    return F.batch_norm(x, None, None, scale, shift, training=True)
+
+
+def conv(x, w):
+    return F.conv2d(x, w, padding=1)
+
+
+def test_channel_sums_join_what_makes_their_input(kernels_of):
+    names = kernels_of(
+        lambda x, w, g, v: conv(normalised(conv(x, w), g).tanh(), v).mean(), IMAGES, FILTERS, B, FILTERS
+    )
+    assert {"conv2d+moments", "conv2d_input_gradient+tanh_gradient+centred_sums"} <= set(names)
+    names = kernels_of(lambda x, w, b, v: F.linear(x, w, b).tanh() @ v, X, W, B, W)
+    assert "matmul+tanh_gradient+sum" in names
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x, w: (x * w[0, 0]).tanh(), lambda x, w: x @ w], ids=["formula", "product"]
+)
+@pytest.mark.parametrize("dims", [[0, (0, 1)], [(0, 1), 0]], ids=str)
+def test_sums_of_two_widths_share_an_input(kernels_of, make, dims):
+    def function(x, w):
+        h = make(x, w)
+        return sum(h.sum(dim).sin().mean() for dim in dims)
+
+    kernels_of(function, (3, 5, 6), W)
+
+
+@pytest.mark.parametrize(
+    ("rest", "fused"),
+    [
+        (conv, "normalised_relu+conv2d"),
+        (lambda h, v: conv(h, v) * conv(h, v.tanh()), "normalised_relu+conv2d_weight_gradient"),
+        (lambda h, v: conv(F.avg_pool2d(h, 3, 2, 1), v), "normalised_relu+pool"),
+        (lambda h, v: conv(F.max_pool2d(h, 3, 2, 1), v), "normalised_relu+pool"),
+        (lambda h, v: conv(h, v) + h, None),
+        (lambda h, v: conv(h[1:], v), None),
+        (lambda h, v: conv(h.transpose(1, 3), v), None),
+    ],
+    ids=["convolution", "two of them", "average", "maximum", "second reader", "part of it", "other channels"],
+)
+def test_batch_norm_and_relu_are_worked_out_by_their_readers(kernels_of, rest, fused):
+    names = kernels_of(
+        lambda x, w, g, b, v: rest(normalised(conv(x, w), g, b).relu(), v).mean(),
+        IMAGES,
+        FILTERS,
+        B,
+        B,
+        FILTERS,
+    )
+    assert any(name.startswith(fused) for name in names) if fused else "normalised_relu" not in "".join(names)
+
+
+def test_fixed_statistics_are_an_epilogue(kernels_of):
+    mean, variance = np.linspace(-1, 1, 6), np.linspace(1, 2, 6)
+
+    def function(x, v):
+        return conv(F.batch_norm(conv(x, v.detach()), mean, variance, variance, mean).relu(), v).mean()
+
+    assert "conv2d+normalise+relu" in kernels_of(function, IMAGES, FILTERS)
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_first"),
+    [
+        (lambda h: F.max_pool2d(h.relu(), 3, 2, 1), True),
+        (lambda h: F.avg_pool2d(h, 3, 2, 1), False),
+        (lambda h: F.max_pool2d(h, 2) + h.mean(), False),
+    ],
+    ids=["maximum", "average", "second reader"],
+)
+def test_a_bias_gradient_is_summed_before_unpooling(kernels_of, rest, is_first):
+    names = kernels_of(lambda x, w, b: rest(F.conv2d(x, w, b)).mean(), IMAGES, FILTERS, B)
+    kernels = "+".join(names).split("+")
+    assert ("sum" not in kernels[kernels.index("pool_gradient") :]) == is_first
+
+
+@pytest.mark.parametrize(
+    ("function", "fused"),
+    [
+        (lambda x, w, b: (x * 2 + 1).tanh() @ w + b, "+add+tanh"),
+        (lambda x, w, b: (x * b).tanh() @ w, "+tanh"),
+        (lambda x, w, b: ((x @ w).relu() - b.detach()).tanh(), "+tanh"),
+    ],
+    ids=["scalars", "a row", "a row after a product"],
+)
+def test_formulas_form_chains(kernels_of, function, fused):
+    assert any(name.endswith(fused) for name in kernels_of(function, X, W, B))
+
+
+def test_a_chain_stops_at_a_second_reader(kernels_of):
+    def function(x, w):
+        h = x * 2
+        return h.tanh() @ w + h
+
+    assert "tanh" in kernels_of(function, X, W)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("columns", [1, 2, 17])
+def test_moments_join_a_product_of_any_width(kernels_of, transposed, columns):
+    kernels_of(lambda x, w: normalised((x.T if transposed else x) @ w).exp().mean(), W, (6, columns))

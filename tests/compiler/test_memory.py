@@ -1,8 +1,11 @@
 import itertools
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
+import mlcore
 from mlcore.compiler.graph import Graph, Node, drop_unused
 from mlcore.compiler.memory import ALIGNMENT, place_blocks
 from mlcore.compiler.spec import dense
@@ -52,3 +55,39 @@ def test_blocks_that_live_together_never_overlap(nodes):
     for early, late in itertools.combinations(sorted(offsets), 2):
         if any(ref.block == early for node in graph.nodes[late - 1 :] for ref in node.inputs):
             assert min(ends[early], ends[late]) <= max(offsets[early], offsets[late])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "in_place"),
+    [
+        ([(16, [0]), (16, [1]), (16, [2])], True),
+        ([(16, [0]), (16, [1]), (16, [1, 2])], False),
+        ([(1, [0]), (16, [1]), (16, [2])], False),
+    ],
+    ids=["last reader", "read again", "broadcast"],
+)
+def test_a_formula_writes_over_an_input_that_is_done_with(nodes, in_place):
+    graph = graph_of(nodes)
+    graph.nodes[1].is_formula = True
+    offsets, _ = place_blocks(graph)
+    assert (offsets[1] == offsets[2]) == in_place
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        lambda h: h + h.T,
+        lambda h: h * h,
+        lambda h: h - h[0],
+        lambda h: (h * 2).tanh() + h,
+        lambda h: h / h[0, 0],
+    ],
+    ids=["transposed", "twice", "its own row", "later in a chain", "its own element"],
+)
+def test_writing_in_place_changes_no_result(rest):
+    def function(x):
+        return rest(x.softmax(1)).softmax(1)
+
+    x = mlcore.randn(70, 70)
+    with mlcore.device.overridden(poison=True):
+        assert_allclose(mlcore.compile(function)(x), function(x), rtol=1e-5)

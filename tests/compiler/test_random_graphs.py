@@ -28,6 +28,18 @@ OPS = {
     "conv": lambda a, b, p: F.conv2d(a, p["filters"], padding=1),
     "conv pool": lambda a, b, p: F.max_pool2d(F.conv2d(a, p["filters"], p["b"], padding=1).relu(), 3, 1, 1),
     "average": lambda a, b, p: F.avg_pool2d(a, 3, 1, 1),
+    "maximum": lambda a, b, p: F.max_pool2d(a + p["b"][:, None, None], 3, 1, 1),
+    "strided": lambda a, b, p: F.conv_transpose2d(
+        F.conv2d(a, p["filters"], None, 2, 1), p["filters"], p["b"], 2, 1, 1
+    ),
+    "depthwise": lambda a, b, p: F.conv2d(a, p["filters"][:, :1], padding=1, groups=SIDE),
+    "norm": lambda a, b, p: normalised(a, p),
+    "norm relu": lambda a, b, p: normalised(a, p).relu(),
+    "norm relu conv": lambda a, b, p: F.conv2d(normalised(a, p).relu(), p["filters"], padding=1),
+    "fixed norm": lambda a, b, p: F.batch_norm(a, np.arange(SIDE) / 9, np.ones(SIDE), p["w"][0], p["b"]),
+    "row": lambda a, b, p: a * p["w"][1] + b,
+    "channel scale": lambda a, b, p: a * p["v"][0, :, None, None],
+    "summed rows": lambda a, b, p: a - b.sum((0, 1, 2)) / SIDE**3,
     "permute": lambda a, b, p: a.permute(0, 3, 1, 2),
     "transpose": lambda a, b, p: a.mT,
     "reshape": lambda a, b, p: a.flatten(1).T.reshape(a.shape),
@@ -44,6 +56,10 @@ graphs = st.lists(
     st.tuples(st.sampled_from(list(OPS)), st.integers(0, 1), st.integers(0, 7)), min_size=2, max_size=8
 )
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+
+
+def normalised(x, p):
+    return F.batch_norm(x, None, None, p["w"][0], p["b"], training=True, eps=0.1)
 
 
 def parameters():
