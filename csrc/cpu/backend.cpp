@@ -20,6 +20,13 @@ constexpr Index kHugePage = 2 << 20, kStagger = 4096 + 1280;
 const KernelTable* kernels = nullptr;
 bool allows_winograd = true;
 
+const KernelTable* loaded_kernels() {
+  if (kernels) return kernels;
+  std::string names;
+  for (const std::string& name : instruction_sets()) names += (names.empty() ? "" : ", ") + name;
+  throw std::invalid_argument("MLCORE_ISA must name an instruction set that this processor runs: " + names);
+}
+
 Schedule make_schedule(const std::vector<Instruction>& instructions, int threads) {
   Schedule schedule(threads, allows_winograd);
   for (const Instruction& instruction : instructions) {
@@ -35,7 +42,7 @@ Schedule make_schedule(const std::vector<Instruction>& instructions, int threads
 class CpuExecutable : public Executable {
  public:
   explicit CpuExecutable(const std::vector<Instruction>& instructions)
-      : kernels_(kernels), threads_(thread_count()), schedule_(make_schedule(instructions, threads_)) {}
+      : kernels_(loaded_kernels()), threads_(thread_count()), schedule_(make_schedule(instructions, threads_)) {}
 
   Index scratch_bytes() const override {
     return schedule_.shared_bytes + schedule_.threads * schedule_.local_bytes;
@@ -114,10 +121,11 @@ void load_kernels(const std::string& path) {
 bool allow_winograd(bool allowed) { return std::exchange(allows_winograd, allowed); }
 
 double peak_gflops() {
+  const auto multiply_adds = loaded_kernels()->multiply_adds;
   Schedule schedule(thread_count());
   std::vector<double> flops(schedule.threads);
   schedule.add(schedule.threads,
-               [&](const Frame&, Part part) { flops[part.index] = kernels->multiply_adds(1'000'000); });
+               [&](const Frame&, Part part) { flops[part.index] = multiply_adds(1'000'000); });
   double best = 0;
   for (int attempt = 0; attempt < 30; ++attempt) {
     const auto start = std::chrono::steady_clock::now();

@@ -70,19 +70,14 @@ class NarrowCorrelator : public Correlator {
     patches.pixel_offsets(band.rows, frame.at(pixels_));
     float* strips = frame.at(strips_) + kLanes;
     const Panels panels({0, length_});
+    const Index pixels = band.rows.size() * c_.across.inputs;
+    const bool has_one_channel = c_.ins == 1;  // then the kernel's rows make one segment
     for (Index i = 0; i < panels.count; ++i)
-      multiply({.a = band.patches,
-                .a_rows = frame.at(pixels_),
-                .a_segments = segments_.data(),
-                .segments = c_.down.taps,
-                .length = c_.ins,
-                .b = frame.at(packed_) + panels[i].begin,
-                .b_step = padded_,
-                .c = strips + panels[i].begin,
-                .c_rows = strip_rows_.data(),
-                .columns = panels[i].size(),
-                .prefetcher = band.prefetcher},
-               band.rows.size() * c_.across.inputs);
+      multiply({.a = band.patches, .a_rows = frame.at(pixels_), .a_pitch = frame.at(pixels_)[pixels - 1] == (pixels - 1) * c_.ins ? c_.ins : 0, .a_segments = segments_.data(),
+                .a_step = has_one_channel ? patches.tap(1, 0) : 1, .segments = has_one_channel ? 1 : c_.down.taps, .length = has_one_channel ? c_.down.taps : c_.ins,
+                .b = frame.at(packed_) + panels[i].begin, .b_step = padded_, .c = strips + panels[i].begin, .c_rows = strip_rows_.data(),
+                .columns = panels[i].size(), .prefetcher = band.prefetcher},
+               pixels);
     for (Index row = band.rows.begin; row < band.rows.end; ++row, strips += c_.across.inputs * pitch_) {
       float* const out = frame.at(c_.out) + result_offset(row);
       const bool is_spaced = c_.across.result_step > 1;

@@ -22,7 +22,7 @@ __all__ = [
 
 MOST_THREADS = 1024
 
-_instruction_set = ""
+_instruction_set = os.environ.get("MLCORE_ISA") or instruction_sets()[0]
 
 
 def available() -> list[str]:
@@ -37,7 +37,7 @@ def check(device: object) -> None:
 
 def instruction_set() -> str:
     """The instruction set in use: the best that this processor has, unless MLCORE_ISA names another."""
-    return _instruction_set
+    return _checked(_instruction_set)
 
 
 def get_num_threads() -> int:
@@ -64,7 +64,7 @@ def overridden(
         if winograd is not None:
             restore.callback(_native.allow_winograd, _native.allow_winograd(winograd))
         if isa is not None:
-            restore.callback(_use_instruction_set, _instruction_set)
+            restore.callback(_use_instruction_set, instruction_set())
             _use_instruction_set(isa)
         if threads is not None:
             restore.callback(_native.set_thread_count, _native.set_thread_count(0))
@@ -72,11 +72,15 @@ def overridden(
         yield
 
 
-def _use_instruction_set(name: str) -> None:
-    global _instruction_set
+def _checked(name: str) -> str:
     if name not in instruction_sets():
         raise ValueError(f"MLCORE_ISA: this processor runs {', '.join(instruction_sets())}, not {name!r}")
-    _native.load_kernels(os.path.join(os.path.dirname(_native.__file__), f"_kernels_{name}.so"))
+    return name
+
+
+def _use_instruction_set(name: str) -> None:
+    global _instruction_set
+    _native.load_kernels(os.path.join(os.path.dirname(_native.__file__), f"_kernels_{_checked(name)}.so"))
     _instruction_set = name
 
 
@@ -87,6 +91,7 @@ def _respect_cpu_quota() -> None:
         _native.set_cpu_quota(math.ceil(quota / period))
 
 
-_use_instruction_set(os.environ.get("MLCORE_ISA") or instruction_sets()[0])
+if _instruction_set in instruction_sets():  # otherwise the first kernel raises, where a program can catch it
+    _use_instruction_set(_instruction_set)
 _native.allow_winograd(os.environ.get("MLCORE_WINOGRAD") != "0")
 _respect_cpu_quota()
