@@ -42,7 +42,9 @@ Schedule make_schedule(const std::vector<Instruction>& instructions, int threads
 class CpuExecutable : public Executable {
  public:
   explicit CpuExecutable(const std::vector<Instruction>& instructions)
-      : kernels_(loaded_kernels()), threads_(thread_count()), schedule_(make_schedule(instructions, threads_)) {}
+      : kernels_(loaded_kernels()),
+        threads_(thread_count()),
+        schedule_(make_schedule(instructions, threads_)) {}
 
   Index scratch_bytes() const override {
     return schedule_.shared_bytes + schedule_.threads * schedule_.local_bytes;

@@ -89,12 +89,13 @@ Sweep phase_sweep(ConvAxis axis, Index phase, Index weight_step) {
   const Index common = std::gcd(axis.stride, axis.dilation), spacing = axis.stride / common;
   Index last = axis.taps - 1;
   while (last >= 0 && (phase + axis.padding - last * axis.dilation) % axis.stride != 0) --last;
-  const ConvAxis over_dy{.inputs = axis.outputs,
-                         .outputs = ceil_div(axis.inputs - phase, axis.stride),
-                         .taps = last < 0 ? 0 : last / spacing + 1,
-                         .stride = 1,
-                         .padding = (last * axis.dilation - phase - axis.padding) / axis.stride,
-                         .dilation = axis.dilation / common};
+  const ConvAxis over_dy{
+      .inputs = axis.outputs,
+      .outputs = ceil_div(axis.inputs - phase, axis.stride),
+      .taps = last < 0 ? 0 : last / spacing + 1,
+      .stride = 1,
+      .padding = last < 0 ? 0 : (last * axis.dilation - phase - axis.padding) / axis.stride,
+      .dilation = axis.dilation / common};
   return {over_dy, last * weight_step, -spacing * weight_step, phase, axis.stride};
 }
 

@@ -1,11 +1,12 @@
 // Direct convolution: products of patches with packed weights, on the tile core. It takes any shape.
 #include "cpu/conv.h"
-#include "cpu/tune.h"
 
 namespace mlcore::cpu {
 namespace {
 
-constexpr Index kMostDepth = 1024;  // of the weights that one pass over a band uses; they stay in L2
+constexpr Index kPassWeights = 16 << 10;  // used by one pass over a band
+constexpr Index kLargeWeights = 64 << 10, kBandResults = 4096;
+constexpr Index kFewestPixels = 48, kPixelsForLargeWeights = 192, kGradientPixels = 256;  // in a band
 
 class DirectCorrelator : public Correlator {
  public:
@@ -20,9 +21,9 @@ class DirectCorrelator : public Correlator {
 
     // A band's results stay in L1 for the epilogue, unless large weights need more pixels to pay for their
     // loading.
-    const bool are_large = c.weights.size() > tune("CW", 64 << 10) * c.groups;
+    const bool are_large = c.weights.size() > kLargeWeights * c.groups;
     const Index pixels =
-        are_large ? tune("CP", 192) : std::max<Index>(48, tune("CL", 4096) / (c.groups * c.outs));
+        are_large ? kPixelsForLargeWeights : std::max(kFewestPixels, kBandResults / (c.groups * c.outs));
     best_band = ceil_div(pixels, c.across.outputs);
   }
 
@@ -64,7 +65,7 @@ class DirectCorrelator : public Correlator {
                       const float* packed) const {
     const Index channel = group * c_.outs + outs.begin, count = segments_.size(),
                 width = round_up(outs.size(), kLanes);
-    const Index most = std::max<Index>(1, most_ / std::max<Index>(1, length_ * width));
+    const Index most = std::max<Index>(1, kPassWeights / std::max<Index>(1, length_ * width));
     for (Index first = 0; first == 0 || first < count; first += most)
       multiply({.a = band.patches + group * c_.ins,
                 .a_rows = frame.at(in_pixels_),
@@ -82,7 +83,7 @@ class DirectCorrelator : public Correlator {
                band.rows.size() * c_.across.outputs);
   }
 
-  Index depth_, length_, most_ = tune("CD", 16384);
+  Index depth_, length_;
   Indices segments_;
   Scratch<float> packed_;
   Scratch<Index> in_pixels_, out_pixels_;
@@ -100,7 +101,7 @@ class DirectWeightGradient : public WeightGradient {
     is_adjacent_ = adjacent >= 16;
     run_ = is_adjacent_ ? adjacent : patch_offsets_.size();
     sum_rows_ = multiples(patch_offsets_.size(), p.groups * p.filters);
-    best_band = ceil_div(tune("WP", 256), p.across.outputs);
+    best_band = ceil_div(kGradientPixels, p.across.outputs);
   }
 
   double cycles(Index rows, Index filters) const override {

@@ -2,16 +2,17 @@
 // row's taps as well: an input pixel adds a strip of taps × channels values to the output row, and the strips
 // overlap.
 #include "cpu/conv.h"
-#include "cpu/tune.h"
 
 namespace mlcore::cpu {
 namespace {
+
+constexpr Index kBandStrips = 8192, kBandPixels = 512;  // in floats; for the weight gradient
 
 bool is_narrow(ConvAxis across, Index groups, Index outs) {
   const bool saves_a_third =
       3 * ceil_div(across.taps * outs, kLanes) <= 2 * across.taps * ceil_div(outs, kLanes);
   return groups == 1 && across.stride == 1 && across.dilation == 1 && across.taps > 1 && saves_a_third &&
-         across.taps * outs <= std::max<Index>(kPanel, 48) && outs <= kLanes && tune("NARROW", 1);
+         across.taps * outs <= std::max<Index>(kPanel, 48) && outs <= kLanes;
 }
 
 // A strip's taps run backwards, since a later tap of an input pixel belongs to an earlier output.
@@ -24,7 +25,7 @@ class NarrowCorrelator : public Correlator {
         pitch_(padded_ + kLanes) {
     for (Index i = 0; i < c.down.taps; ++i) segments_.push_back(patches.tap(i, 0));
     const Index width = c.across.inputs, values = c.across.outputs * c.outs;
-    best_band = tune("NB", 4096) / (width * pitch_);
+    best_band = kBandStrips / (width * pitch_);
     // Pixel p's strip starts at (p - lead) · outs in the output row.
     const Index lead = c.across.taps - 1 - c.across.padding;
     for (Index at = 0; at < values; at += kLanes) {
@@ -73,10 +74,19 @@ class NarrowCorrelator : public Correlator {
     const Index pixels = band.rows.size() * c_.across.inputs;
     const bool has_one_channel = c_.ins == 1;  // then the kernel's rows make one segment
     for (Index i = 0; i < panels.count; ++i)
-      multiply({.a = band.patches, .a_rows = frame.at(pixels_), .a_pitch = frame.at(pixels_)[pixels - 1] == (pixels - 1) * c_.ins ? c_.ins : 0, .a_segments = segments_.data(),
-                .a_step = has_one_channel ? patches.tap(1, 0) : 1, .segments = has_one_channel ? 1 : c_.down.taps, .length = has_one_channel ? c_.down.taps : c_.ins,
-                .b = frame.at(packed_) + panels[i].begin, .b_step = padded_, .c = strips + panels[i].begin, .c_rows = strip_rows_.data(),
-                .columns = panels[i].size(), .prefetcher = band.prefetcher},
+      multiply({.a = band.patches,
+                .a_rows = frame.at(pixels_),
+                .a_pitch = frame.at(pixels_)[pixels - 1] == (pixels - 1) * c_.ins ? c_.ins : 0,
+                .a_segments = segments_.data(),
+                .a_step = has_one_channel ? patches.tap(1, 0) : 1,
+                .segments = has_one_channel ? 1 : c_.down.taps,
+                .length = has_one_channel ? c_.down.taps : c_.ins,
+                .b = frame.at(packed_) + panels[i].begin,
+                .b_step = padded_,
+                .c = strips + panels[i].begin,
+                .c_rows = strip_rows_.data(),
+                .columns = panels[i].size(),
+                .prefetcher = band.prefetcher},
                pixels);
     for (Index row = band.rows.begin; row < band.rows.end; ++row, strips += c_.across.inputs * pitch_) {
       float* const out = frame.at(c_.out) + result_offset(row);
@@ -119,7 +129,7 @@ class NarrowWeightGradient : public WeightGradient {
     for (Index i = 0; i < p.down.taps; ++i)
       for (Index c = 0; c < p.channels; ++c) patch_offsets_.push_back(patches.tap(i, 0) + c);
     total_rows_ = multiples(patch_offsets_.size(), length_);
-    best_band = ceil_div(tune("NW", 512), p.across.inputs);
+    best_band = ceil_div(kBandPixels, p.across.inputs);
   }
 
   double cycles(Index rows, Index) const override {

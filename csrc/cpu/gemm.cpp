@@ -4,19 +4,20 @@
 
 #include "cpu/kernels.h"
 #include "cpu/tile.h"
-#include "cpu/tune.h"
 
 namespace mlcore::cpu {
 namespace {
 
+constexpr Index kNearFloats = 16 << 10;    // about an L1
 constexpr Index kBlockFloats = 128 << 10;  // a packed block of b: half of a 1 MiB L2
+constexpr Index kMostDepth = 1024, kMostWidth = 1024, kHeight = 48;
+constexpr Index kStreamedDepth = 48, kStreamedWidth = 4096;
+constexpr Index kConflictStep = 256;  // rows a multiple of this apart crowd into a few of the cache's sets
 
 // How one part's rows × columns of c are cut up.
 struct Blocking {
   Index height, width, depth;
-  bool packs_a, packs_b;
-  int prefetches;
-  Index run;
+  bool packs_a, packs_b, prefetches;
 };
 
 Index even_block(Index total, Index most, Index step = 1) {
@@ -24,27 +25,23 @@ Index even_block(Index total, Index most, Index step = 1) {
 }
 
 Blocking choose_blocking(const Product& p, Index rows, Index columns) {
-  const bool is_small = p.k * std::max(columns, p.b.row_step) <= tune("SMALL", 16 << 10);
-  const bool is_reused = rows > tune("REUSE", 24);
+  const bool is_small = p.k * std::max(columns, p.b.row_step) <= kNearFloats, is_reused = rows > kHeight / 2;
+  const bool is_compact =
+      p.b.row_step <= kConflictStep && p.b.row_step % kLanes == 0 && p.k * columns <= kBlockFloats;
   Blocking blocking;
-  blocking.packs_b = p.b.column_step != 1 || p.b.row_step < kLanes || (is_reused && !is_small);
+  blocking.packs_b = p.b.column_step != 1 || p.b.row_step < kLanes || (is_reused && !is_small && !is_compact);
   // Read in place, a tile of a transposed `a` takes a cache line from a new page at every step.
-  blocking.packs_a = p.a.column_step > tune("ASTEP", 128) && p.k > 16 && columns > kPanel;
+  blocking.packs_a = p.a.column_step > kConflictStep / 2 && columns > kPanel &&
+                     p.k > (p.a.column_step % kConflictStep ? 256 : 16);
   // With few rows, b is read just once: a few of its rows at a time, each from end to end.
-  const bool streams_b = !blocking.packs_b && !is_small;
-  blocking.depth =
-      std::max<Index>(1, !p.c ? p.k : even_block(p.k, streams_b ? tune("SD", 48) : tune("KC", 1024)));
-  const Index floats = is_reused ? tune("BF", kBlockFloats) : tune("BF2", 8 << 10);
-  blocking.width = even_block(
-      columns,
-      streams_b ? 4096 : std::max(kPanel, std::min<Index>(1024, floats / blocking.depth) / kPanel * kPanel),
-      kPanel);
+  const bool streams_b = !blocking.packs_b && !is_small && !is_reused;
+  blocking.depth = std::max<Index>(1, !p.c ? p.k : even_block(p.k, streams_b ? kStreamedDepth : kMostDepth));
+  const Index fitting = (is_reused ? kBlockFloats : kNearFloats / 2) / blocking.depth / kPanel * kPanel;
+  blocking.width =
+      even_block(columns, streams_b ? kStreamedWidth : std::clamp(fitting, kPanel, kMostWidth), kPanel);
   blocking.height =
-      is_reused ? std::min(rows, std::max<Index>(tune("MC", 48), 4096 / columns / 48 * 48)) : rows;
-  blocking.prefetches = p.batches * (p.m * p.k + p.k * p.n + p.m * p.n) > tune("GS", 64 << 10) && is_reused
-                            ? tune("GP", 14)
-                            : 0;
-  blocking.run = tune("GR", 8);
+      is_reused ? std::min(rows, kHeight * std::max<Index>(1, kNearFloats / 4 / columns / kHeight)) : rows;
+  blocking.prefetches = is_reused && p.batches * (p.m * p.k + p.k * p.n + p.m * p.n) > 2 * kBlockFloats;
   return blocking;
 }
 
@@ -71,7 +68,7 @@ class TiledProduct {
                                     : block_at(0, block.columns.end);
       pack_b(frame, b, block);
       Prefetcher next_b;
-      if (blocking_.prefetches & 1 && next.columns.size() > 0)
+      if (blocking_.prefetches && next.columns.size() > 0)
         next_b.add(b.from(next.steps.begin, next.columns.begin), next.steps.size(), next.columns.size());
       for (Index row = rows.begin; row < rows.end; row += blocking_.height) {
         const Index height = std::min(blocking_.height, rows.end - row),
@@ -85,13 +82,12 @@ class TiledProduct {
                               block.columns.size()};
         const bool is_last = block.steps.end == p_.k;
         Prefetcher prefetcher(&next_b);
-        if (blocking_.prefetches & 2 && is_last) p_.epilogue.prefetch(frame, c, prefetcher);
-        if (blocking_.prefetches & 4 && below)
+        if (blocking_.prefetches && is_last) p_.epilogue.prefetch(frame, c, prefetcher);
+        if (blocking_.prefetches && below) {
           prefetcher.add(a.from(row + height, block.steps.begin), below, block.steps.size());
-        if (blocking_.prefetches & 8 && below && p_.c)
-          prefetcher.add(c.values + height * c.step, c.columns, below, c.step);
-        multiply_block(frame, a.from(row, block.steps.begin), b, block, c,
-                       blocking_.prefetches ? &prefetcher : nullptr);
+          if (p_.c) prefetcher.add(c.values + height * c.step, c.columns, below, c.step);
+        }
+        multiply_block(frame, a.from(row, block.steps.begin), b, block, c, Prefetcher::busy(&prefetcher));
         if (is_last) p_.epilogue.apply(frame, c);
       }
     }
@@ -109,18 +105,14 @@ class TiledProduct {
     return panel.size() % kLanes ? frame.at(packed_b_) : nullptr;
   }
 
-  // A few rows at a time across all panels, so that memory is read in long runs.
   void pack_b(const Frame& frame, Matrix b, BlockOfB block) const {
     const Panels panels(block.columns);
-    const Index run =
-        b.column_step == 1 && blocking_.packs_b && panels.count > 1 ? blocking_.run : block.steps.size();
-    for (Index t = 0; t < block.steps.size(); t += run)
-      for (Index i = blocking_.packs_b ? 0 : panels.count - 1; i < panels.count; ++i) {
-        const Range panel = panels[i];
-        const Index width = round_up(panel.size(), kLanes), rows = std::min(run, block.steps.size() - t);
-        if (float* const to = packed_panel(frame, block, panel))
-          pack_matrix(b.from(block.steps.begin + t, panel.begin), rows, panel.size(), to + t * width, width);
-      }
+    for (Index i = blocking_.packs_b ? 0 : panels.count - 1; i < panels.count; ++i) {
+      const Range panel = panels[i];
+      if (float* const to = packed_panel(frame, block, panel))
+        pack_matrix(b.from(block.steps.begin, panel.begin), block.steps.size(), panel.size(), to,
+                    round_up(panel.size(), kLanes));
+    }
   }
 
   void multiply_block(const Frame& frame, Matrix a, Matrix b, BlockOfB block, const Stages::Block& c,
@@ -184,7 +176,7 @@ void matmul(const Instruction& instruction, Schedule& schedule) {
   for (int dim = 0; dim < rank - 2; ++dim) p.batches *= a.shape[dim];
   if (p.batches * p.m * p.n == 0) return;
   // A single column lies in memory like a single row, and as a row it fills the vectors.
-  if (p.n == 1 && p.a.row_step == 1 && p.a.column_step != 1 && !p.bias) {
+  if (p.n == 1 && p.a.row_step == 1 && p.a.column_step != 1 && !p.bias && !p.epilogue.has_sums()) {
     p.a = std::exchange(p.b, p.a.transposed()).transposed();
     std::swap(p.m, p.n);
   }

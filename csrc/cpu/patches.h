@@ -11,7 +11,7 @@ namespace mlcore::cpu {
 struct ConvAxis {
   Index inputs, outputs, taps, stride, padding, dilation;
 
-  Index reach() const { return (taps - 1) * dilation + 1; }
+  Index reach() const { return taps ? (taps - 1) * dilation + 1 : 1; }
   Index extent() const { return (outputs - 1) * stride + reach(); }
   bool overhangs() const { return padding > 0 || extent() - padding > inputs; }
   // Every input by itself, as if there were no convolution along this axis.

@@ -175,8 +175,8 @@ void pool(const Instruction& instruction, Schedule& schedule) {
     for (Index row = own.begin; row < own.end; ++row) {
       const Window down = pooling->rows.windows[row % height];
       const Index position = (row / height * x.shape[2] + down.start) * x_row;
-      prologue.apply(
-          frame, {frame.at(made), channels, position, channels, reach(down) * x.shape[3], channels, true});
+      prologue.apply(frame,
+                     {frame.at(made), channels, position, channels, reach(down) * x.shape[3], channels});
       pooling->forward_row(prologue.empty() ? frame.at(x) + position : frame.at(made), down,
                            frame.at(y) + row * y_row, winners ? frame.at(winners) + row * y_row : nullptr);
     }
@@ -204,7 +204,7 @@ void pool_gradient(const Instruction& instruction, Schedule& schedule) {
                                   frame.at(dx) + row * width * channels);
           }
           epilogue.apply(frame, {frame.at(dx) + position, channels, position, channels, (end - first) * width,
-                                 channels, true});
+                                 channels});
         }
       });
 }

@@ -72,6 +72,8 @@ class Schedule {
     return std::max<Index>(1, std::min(most, static_cast<Index>(worthwhile)));
   }
 
+  static constexpr Index kMostTurns = 8;  // parts for each thread
+
   // Cores differ in speed, by design or because they are shared, so a long phase gets spare parts: a thread
   // that is done takes some from the others. This is about how long such a phase lasts.
   static double duration(Index parts, Index team, double part_cycles) {
@@ -83,8 +85,9 @@ class Schedule {
   Index split_finely(double phase_cycles, Index most) {
     const Index team = split(phase_cycles, most);
     Index parts = team;
-    while (2 * parts <= std::min(most, 8 * team) && duration(2 * parts, team, phase_cycles / (2 * parts)) <
-                                                        duration(parts, team, phase_cycles / parts))
+    while (2 * parts <= std::min(most, kMostTurns * team) &&
+           duration(2 * parts, team, phase_cycles / (2 * parts)) <
+               duration(parts, team, phase_cycles / parts))
       parts *= 2;
     return parts;
   }

@@ -5,7 +5,7 @@
 namespace mlcore::cpu {
 namespace {
 
-constexpr Index kPiece = 2048;                          // values that go through all stages together, in L1
+constexpr Index kPiece = 4096;                          // values that go through all stages together, in L1
 constexpr Index kFewestSummed = 24, kMostSummed = 128;  // rows at a time, in float32
 
 }  // namespace
@@ -33,26 +33,14 @@ Stages::Stages(const std::vector<Instruction>& stages, Schedule& schedule) {
 
 void Stages::apply(const Frame& frame, Block block) const {
   if (empty()) return;
-  Index most = ceil_div(piece_, block.columns);
+  Index most = ceil_div(kPiece, block.columns);
   if (total_count_) most = std::clamp(most, kFewestSummed, kMostSummed);
   for (Index left = block.rows; left > 0; left -= block.rows) {
     block.rows = left <= most + most / 2 ? left : most;
-    for (const Stage& stage : stages_) {
-      if (block.streams && pf_) prefetch_ahead(frame, stage, block);
-      run(frame, stage, block);
-    }
+    for (const Stage& stage : stages_) run(frame, stage, block);
     if (block.values) block.values += block.rows * block.step;
     block.position += block.rows * block.position_step;
   }
-}
-
-void Stages::prefetch_ahead(const Frame& frame, const Stage& stage, const Block& block) const {
-  const Index count = block.rows * block.columns;
-  for (auto operand = stage.operands.begin() + !!stage.sum; operand != stage.operands.end(); ++operand)
-    if (operand->rank() == 2) {
-      const uintptr_t next = reinterpret_cast<uintptr_t>(frame.at(*operand) + block.position + count);
-      for (Index i = 0; i < count * 4; i += 64) cpu::prefetch(next + i);
-    }
 }
 
 void Stages::run(const Frame& frame, const Stage& stage, const Block& block) const {
@@ -133,7 +121,7 @@ void stages(const Instruction& instruction, Schedule& schedule) {
     const Index position = own.begin * channels;
     if (channels)
       work.apply(frame, {out ? frame.at(out) + position : nullptr, channels, position, channels, own.size(),
-                         channels, true});
+                         channels});
   });
 }
 

@@ -4,7 +4,6 @@
 #include "cpu/channel_sums.h"
 #include "cpu/formula.h"
 #include "cpu/prefetcher.h"
-#include "cpu/tune.h"
 
 namespace mlcore::cpu {
 
@@ -15,6 +14,7 @@ class Stages {
   Stages(const std::vector<Instruction>& stages, Schedule& schedule);
 
   bool empty() const { return stages_.empty(); }
+  bool has_sums() const { return total_count_ > 0; }
   double cycles(double values) const { return cycles_ * values / kLanes; }
 
   // `rows` × `columns` values, `step` apart, that stand at `position` in the whole matrix, where their rows
@@ -22,7 +22,6 @@ class Stages {
   struct Block {
     float* values;
     Index step, position, position_step, rows, columns;
-    bool streams = false;  // what follows it is needed next, and nothing else prefetches that
   };
   void apply(const Frame& frame, Block block) const;
 
@@ -41,7 +40,6 @@ class Stages {
     Index first_total = 0;            // a sum's place in `totals_`
   };
 
-  void prefetch_ahead(const Frame& frame, const Stage& stage, const Block& block) const;
   void run(const Frame& frame, const Stage& stage, const Block& block) const;
 
   std::vector<Stage> stages_;
@@ -49,7 +47,6 @@ class Stages {
   Scratch<double> totals_;
   Index total_count_ = 0;
   double cycles_ = 0;
-  Index piece_ = tune("SP", 2048), pf_ = tune("SF", 1);
 };
 
 }  // namespace mlcore::cpu

@@ -3,7 +3,6 @@
 
 #include "cpu/prefetcher.h"
 #include "cpu/simd.h"
-#include "cpu/tune.h"
 
 namespace mlcore::cpu {
 
@@ -74,7 +73,7 @@ struct Grid {
                 team = schedule.split(cost(rows, columns), rows * most_across);
     Grid best{1, 1};
     double soonest = INFINITY;
-    for (Index turns = 1; turns <= (team > 1 ? tune("TURNS", 8) : 1); turns *= 2)
+    for (Index turns = 1; turns <= (team > 1 ? Schedule::kMostTurns : 1); turns *= 2)
       for (Index across = 1; across <= std::min(team * turns, most_across); ++across) {
         const Grid grid{std::min(rows, team * turns / across), across};
         const double cycles = cost(ceil_div(rows, grid.row_parts), grid.most_columns(columns));

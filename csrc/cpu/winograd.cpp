@@ -2,13 +2,12 @@
 // core and the transform back while it stays in cache. With V from the patches, U from the weights and M from
 // the outputs, a correlation is M = V U in each of the 36 planes, and the weight gradient is U = Vᵀ M.
 #include "cpu/conv.h"
-#include "cpu/tune.h"
 #include "cpu/winograd_transforms.h"
 
 namespace mlcore::cpu {
 namespace {
 
-constexpr Index kTile = 4, kPlanes = 36;
+constexpr Index kTile = 4, kPlanes = 36, kChunk = 128;
 
 // 36 matrices of one shape. Transforms write them column by column of the 6x6 square.
 struct Planes {
@@ -70,14 +69,14 @@ bool suits(ConvAxis down, ConvAxis across, Index images, Index groups, Index ins
 // form. Large ones are transformed a chunk of inputs at a time, and a band needs more tiles to pay for that.
 struct Workspace {
   Workspace(Index ins, Index outs, ConvAxis across)
-      : keeps_weights(ins * outs <= tune("WK", 128 * 128)),
+      : keeps_weights(ins * outs <= kChunk * kChunk),
         ins(ins),
-        chunks(keeps_weights ? 1 : ceil_div(ins, tune("WC", 128))),
+        chunks(keeps_weights ? 1 : ceil_div(ins, kChunk)),
         tiles_across(tiled(across).outputs),
-        best_tiles(keeps_weights ? ins + outs <= 32     ? tune("WF", 32)
-                                   : ins * outs <= 4096 ? tune("WT", 24)
-                                                        : tune("WL", 32)
-                                 : tune("WB", 64)) {}
+        best_tiles(!keeps_weights          ? 64
+                   : ins + outs <= 32      ? 48
+                   : ins * outs <= 64 * 64 ? 24
+                                           : 32) {}
 
   Index best_band() const { return (best_tiles + tiles_across / 2) / tiles_across; }
   Range chunk(Index i) const { return Part{i, chunks}.of(ins, kLanes); }
@@ -123,7 +122,6 @@ struct Workspace {
     return tiles;
   }
 
-  bool pf = tune("WPF", 1);
   bool keeps_weights;
   Index ins, chunks, tiles_across, best_tiles;
   Planes v{0, 0}, u{0, 0}, m{0, 0};
@@ -156,7 +154,7 @@ class WinogradCorrelator : public Correlator {
         if (band.is_first || !w_.keeps_weights)
           transform_weights(frame, w_.chunk(chunk), panels[i], w_.u_of(frame, i));
         Prefetcher next_weights(band.prefetcher);
-        if (const Index next = i * w_.chunks + chunk + 1; !w_.keeps_weights && w_.pf)
+        if (const Index next = i * w_.chunks + chunk + 1; !w_.keeps_weights)
           prefetch_weights(frame, w_.chunk(next % w_.chunks), panels[next / w_.chunks % panels.count],
                            next_weights);
         multiply({.a = w_.v_of(frame, chunk),
@@ -223,7 +221,7 @@ class WinogradWeightGradient : public WeightGradient {
   WinogradWeightGradient(const WeightProduct& p, Schedule& schedule)
       : WeightGradient(p, {p.x, tiled(p.down), tiled(p.across), schedule, true}, p.filters),
         w_(p.channels, p.filters, p.across) {
-    height = kTile, best_band = w_.best_band() * tune("WW", 1);
+    height = kTile, best_band = w_.best_band();
   }
 
   double cycles(Index rows, Index filters) const override { return w_.cycles(rows, filters); }
@@ -243,7 +241,7 @@ class WinogradWeightGradient : public WeightGradient {
       for (Index chunk = 0; chunk < w_.chunks; ++chunk) {
         const Range channels = w_.chunk(chunk);
         Prefetcher its_sums(band.prefetcher);
-        for (Index tap = 0; tap < 9 && !keeps && w_.pf; ++tap)
+        for (Index tap = 0; tap < 9 && !keeps; ++tap)
           its_sums.add(sums + (tap * p_.channels + channels.begin) * p_.filters + panels[i].begin,
                        panels[i].size(), channels.size(), p_.filters);
         multiply({.a = w_.v_of(frame, chunk),

@@ -16,6 +16,7 @@ CHANNEL_SUMS = {"moments", "centred_sums"}  # these have no kernel of their own
 def channel_counts(node: Node) -> set[int] | None:
     """The numbers of channels that a node and its epilogue depend on, or None if it has nothing to do with stages."""
     counts = {ref.spec.size for stage in node.epilogue for ref in stage.inputs if len(ref.spec.shape) == 1}
+    counts |= {stage.parameters[1] for stage in node.epilogue if stage.parameters}  # of sums
     out = node.outputs[0] if node.outputs else None
     if out is None or not out.spec.size:
         return None
@@ -74,9 +75,7 @@ def host_stages(graph: Graph) -> None:
             and (counts := channel_counts(node)) is not None
             and (counts or node.epilogue)
         ):
-            channels = max(
-                [*counts, *(stage.parameters[1] for stage in node.epilogue if stage.parameters), 1]
-            )
+            channels = max(counts, default=1)
             stages = [as_stage(node), *node.epilogue]
             graph.nodes[place] = Node(
                 "stages", [out], [], (out.spec.size // channels, channels), epilogue=stages
