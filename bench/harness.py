@@ -15,7 +15,6 @@ from typing import Any
 import mlcore
 from mlcore.cli.info import describe
 
-ROUNDS = 5
 
 # With these PyTorch reuses freed memory rather than faulting in fresh pages.
 _PYTORCH_MALLOC = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
@@ -84,16 +83,14 @@ def start(libraries: dict[str, str]) -> Iterator[tuple[dict[str, Worker], list[s
         )
 
 
-def interleave(workers: dict[str, Worker], budget: float) -> dict[str, float]:
+def interleave(workers: dict[str, Worker], budget: float, count: int) -> dict[str, float]:
     """Each worker's median seconds. They take turns, so that the machine's slow spells fall on all alike."""
-    rounds = [
-        {label: worker.call("time", budget) for label, worker in workers.items()} for _ in range(ROUNDS)
-    ]
+    rounds = [{label: worker.call("time", budget) for label, worker in workers.items()} for _ in range(count)]
     return {label: statistics.median(times[label] for times in rounds) for label in workers}
 
 
-def print_setup(libraries: Iterable[str]) -> None:
-    print(f"{describe()['processor']}. Medians of {ROUNDS} interleaved rounds.\n")
+def print_setup(libraries: Iterable[str], rounds: int | str) -> None:
+    print(f"{describe()['processor']}. Medians of {rounds} interleaved rounds.\n")
     print(*(f"- {library}" for library in libraries), sep="\n")
 
 

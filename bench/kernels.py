@@ -25,6 +25,7 @@ _TARGETS: dict[str, dict[str | None, float]] = {
     "cross-entropy": {None: 2.0},
     "sgd": {None: 1.5},
 }
+_ROUNDS = 7
 _FLOOR = 0.9  # for every case in the means
 _TINY_SECONDS, _TINY_ALLOWANCE = 20e-6, 5e-6
 _AT_LIMIT_SHARE, _AT_LIMIT_TARGET = 0.8, 0.95
@@ -83,7 +84,7 @@ class Result:
 def run(arguments: argparse.Namespace) -> int:
     cases = select(arguments.kernel, arguments.seed, arguments.filter)
     with harness.start({"mlcore": "mlcore", "copy": "mlcore", **_PEERS}) as (workers, libraries):
-        harness.print_setup(libraries)
+        harness.print_setup(libraries, _ROUNDS)
         print(_LEGEND)
         for family, group in groupby(cases, lambda case: case.family):
             _report(family, _measure(list(group), workers))
@@ -100,7 +101,9 @@ def _measure(cases: list[Case], workers: dict[str, harness.Worker]) -> list[Resu
                 if worker.call("prepare_kernel", copy_of(case) if label == "copy" else case)
             }
             if able.keys() & _PEERS.keys():
-                results.append(Result(case, harness.interleave(able, _BUDGET_SECONDS), device.peak_gflops()))
+                results.append(
+                    Result(case, harness.interleave(able, _BUDGET_SECONDS, _ROUNDS), device.peak_gflops())
+                )
             bar.update()
     return results
 

@@ -10,7 +10,8 @@ from bench.workloads import WORKLOADS, Workload
 from mlcore.cli.output import print_table, progress_bar
 from mlcore.selftest.timing import format_seconds
 
-_BUDGET_SECONDS = 0.25  # for one library on one workload in one round
+_ROUNDS, _RESNET_ROUNDS = 21, 5
+_BUDGET_SECONDS = 0.08  # for one library on one workload in one round
 _EAGER_MEAN_TARGET, _EAGER_FLOOR = 1.5, 1.0
 
 # label: (library, whether the step is compiled)
@@ -34,6 +35,7 @@ class Result:
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(WORKLOADS)}")
     parser.add_argument("--seed", type=int, metavar="N", help="vary the widths and the batch size")
+    parser.add_argument("--no-jax", action="store_true", help="compare with PyTorch alone")
     parser.add_argument("--torch-compile", action="store_true", help="add torch.compile, which starts slowly")
 
 
@@ -44,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     contenders = {label: library for label, (library, _) in _CONTENDERS.items()}
     if not arguments.torch_compile:
         del contenders["torch.compile"]
+    if arguments.no_jax:
+        del contenders["JAX"]
 
     results = []
     with progress_bar("steps", len(names)) as bar:
@@ -54,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
                 results.append(_measure(workload, workers))
             bar.update()
 
-    harness.print_setup(libraries)
+    harness.print_setup(libraries, f"{_ROUNDS} (ResNets: {_RESNET_ROUNDS})")
     _report_steps(results)
     if "PyTorch" in results[0].seconds:
         _report_eager(results)
@@ -64,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _measure(workload: Workload, workers: dict[str, harness.Worker]) -> Result:
     first = {label: w.call("prepare_step", workload, _CONTENDERS[label][1]) for label, w in workers.items()}
-    seconds = harness.interleave(workers, _BUDGET_SECONDS)
+    seconds = harness.interleave(workers, _BUDGET_SECONDS, _RESNET_ROUNDS if workload.trunk else _ROUNDS)
     for label, worker in workers.items():
         loss = worker.call("loss")  # labels are random, so a sound run stays near chance
         if not math.isclose(loss, math.log(workload.classes), rel_tol=0.25):

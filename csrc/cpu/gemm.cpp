@@ -25,7 +25,7 @@ Index even_block(Index total, Index most, Index step = 1) {
 }
 
 Blocking choose_blocking(const Product& p, Index rows, Index columns) {
-  const bool is_small = p.k * std::max(columns, p.b.row_step) <= kNearFloats, is_reused = rows > kHeight / 2;
+  const bool is_small = p.k * std::max(columns, p.b.row_step) <= kNearFloats, is_reused = rows > 32;
   const bool is_compact =
       p.b.row_step <= kConflictStep && p.b.row_step % kLanes == 0 && p.k * columns <= kBlockFloats;
   Blocking blocking;
@@ -186,10 +186,11 @@ void matmul(const Instruction& instruction, Schedule& schedule) {
   // The batches' rows are numbered in one sequence. Fetching a vector costs about as much as eight
   // multiply-adds.
   const Index all_rows = p.batches * p.m;
-  // Each run along a row of a large b waits for memory as it starts.
-  const Index run_cost = p.b.column_step == 1 && p.k * p.n > kBlockFloats ? 128 : 0;
+  // With few rows to hide it, each run along a row of a large b waits for memory as it starts.
+  const Index run_cost = p.b.column_step == 1 && p.k * p.n > kBlockFloats && p.m <= kHeight ? 128 : 0;
   const Grid grid = Grid::choose(schedule, all_rows, p.n, [&](Index rows, Index columns) {
-    const double fetched = 1.0 * p.k * (rows + 2.0 * ceil_div(rows, p.m) * (columns + run_cost));
+    const Index passes = ceil_div(columns, choose_blocking(p, std::min(rows, p.m), columns).width);
+    const double fetched = 1.0 * p.k * (rows * passes + 2.0 * ceil_div(rows, p.m) * (columns + run_cost));
     return multiply_cycles(rows, columns, p.k) + 6 * fetched / kLanes + p.epilogue.cycles(rows * columns);
   });
   const TiledProduct tiled(

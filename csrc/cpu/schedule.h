@@ -21,6 +21,7 @@ struct Part {
   Index index, count;
   // This part's even share of [0, total), cut at multiples of `step`.
   Range of(Index total, Index step = 1) const {
+    if (count == 1) return {0, total};  // spares small kernels the divisions
     const Index units = ceil_div(total, step);
     return {std::min(total, units * index / count * step),
             std::min(total, units * (index + 1) / count * step)};

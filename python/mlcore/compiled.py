@@ -12,6 +12,7 @@ import numpy as np
 from mlcore._native import Buffer, add_entry, any_shared, bind
 from mlcore._tensor import Tensor
 from mlcore.autograd import differentiate, needs_gradient
+from mlcore.compiler.spec import FLOAT32, INT64
 from mlcore.creation import clean_array, contiguous_spec
 from mlcore.op import Call
 from mlcore.ops import copy
@@ -54,9 +55,14 @@ def is_array(value: Any) -> bool:
 
 
 def _bound(tape: Tape, argument: Any) -> Any:
-    if type(argument) is not np.ndarray and not is_array(argument):
+    is_clean = (
+        type(argument) is np.ndarray
+        and (argument.dtype is FLOAT32 or argument.dtype is INT64)
+        and argument.flags.carray
+    )
+    if not is_clean and not is_array(argument):
         return argument
-    array = clean_array(argument)
+    array = argument if is_clean else clean_array(argument)
     return bind(tape, contiguous_spec(array.shape, array.dtype), array)
 
 

@@ -247,6 +247,12 @@ class Module:
         return f"{type(self).__name__}({inside})"
 
 
+def entry_point(function: Callable[..., T]) -> Callable[..., T]:
+    """What a call of this comes down to. Going straight to a plain module's `forward` is much quicker."""
+    is_plain = type(function).__call__ is Module.__call__ and not function._hooks  # type: ignore[attr-defined]
+    return function.forward if is_plain else function  # type: ignore[attr-defined]
+
+
 def _distinct(named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
     """Each member under its first name."""
     seen = set()

@@ -15,6 +15,7 @@ from mlcore._tensor import Tensor
 from mlcore.creation import Array, tensor
 from mlcore.nn import Module, arguments
 from mlcore.nn.modes import evaluating, in_mode
+from mlcore.nn.module import entry_point
 from mlcore.nn.modules.normalisation import BatchNorm
 from mlcore.optim.lr_scheduler import LRScheduler, OneCycleLR
 from mlcore.optim.optimizer import Optimizer
@@ -184,7 +185,7 @@ class Trainer:
         return restore
 
     def _loss_of(self, x: Any, y: Any) -> Tensor:
-        return self.loss(self.model(x), y)
+        return entry_point(self.loss)(entry_point(self.model)(x), y)
 
     def _run(self, function: Callable[..., Any], *inputs: Any) -> Any:
         if self.compile:

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from mlcore.nn.module import Module
+from mlcore.nn.module import Module, entry_point
 
 C = TypeVar("C", bound="_Container")
 
@@ -74,10 +74,7 @@ class Sequential(_Container):
     def forward(self, input: Any) -> Any:
         for member in [*self.__dict__.values()]:
             if isinstance(member, Module):
-                is_plain = not member._hooks and type(member).__call__ is Module.__call__
-                input = (
-                    member.forward(input) if is_plain else member(input)
-                )  # a call through the class is slow
+                input = entry_point(member)(input)
         return input
 
 
