@@ -15,7 +15,6 @@ from typing import Any
 import mlcore
 from mlcore.cli.info import describe
 
-
 # With these PyTorch reuses freed memory rather than faulting in fresh pages.
 _PYTORCH_MALLOC = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 # These hold NumPy to kernels for an older processor.

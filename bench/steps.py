@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from bench import harness
+from bench import chart, harness
 from bench.workloads import WORKLOADS, Workload
 from mlcore.cli.output import print_table, progress_bar
 from mlcore.selftest.timing import format_seconds
@@ -31,10 +31,18 @@ class Result:
     first_seconds: dict[str, float]
     peak_bytes: dict[str, int]
 
+    @property
+    def peers(self) -> dict[str, float]:
+        return {label: value for label, value in self.seconds.items() if _CONTENDERS[label][0] != "mlcore"}
+
+    def ratio(self, label: str) -> float:
+        return min(self.peers.values()) / self.seconds[label]
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(WORKLOADS)}")
     parser.add_argument("--seed", type=int, metavar="N", help="vary the widths and the batch size")
+    parser.add_argument("--chart", metavar="FILE", help="also save the ratios as a picture")
     parser.add_argument("--no-jax", action="store_true", help="compare with PyTorch alone")
     parser.add_argument("--torch-compile", action="store_true", help="add torch.compile, which starts slowly")
 
@@ -63,6 +71,11 @@ def run(arguments: argparse.Namespace) -> int:
     if "PyTorch" in results[0].seconds:
         _report_eager(results)
     _report_costs(results)
+    if arguments.chart:
+        labels = [label for label in results[0].seconds if label != "mlcore eager"]
+        chart.save(
+            arguments.chart, names, {label: [result.ratio(label) for result in results] for label in labels}
+        )
     return 0
 
 
@@ -84,13 +97,12 @@ def _report_steps(results: list[Result]) -> None:
     print("\n## Training steps\n\nThe ratio is the fastest peer's time over that of `Trainer.step`.\n")
     rows, ratios = [], []
     for result in results:
-        peers = {label: value for label, value in result.seconds.items() if _CONTENDERS[label][0] != "mlcore"}
-        ratios.append(min(peers.values()) / result.seconds["mlcore"])
+        ratios.append(result.ratio("mlcore"))
         rows.append(
             {
                 "workload": result.workload.name,
                 "network": result.workload.describe(),
-                **_times({"mlcore": result.seconds["mlcore"], **peers}),
+                **_times({"mlcore": result.seconds["mlcore"], **result.peers}),
                 "ratio": f"{ratios[-1]:.2f}x",
                 "target": harness.verdict(ratios[-1], result.workload.target),
             }

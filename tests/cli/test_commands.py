@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -97,3 +98,13 @@ def test_ctrl_c_ends_quietly(capsys, monkeypatch):
     monkeypatch.setattr(check, "run", interrupted)
     assert main(["check"]) == 130
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("command", ["info", "check", "bench"])
+def test_an_unknown_instruction_set_gives_one_line(command):
+    environment = {**os.environ, "MLCORE_ISA": "mmx"}
+    result = subprocess.run(
+        [sys.executable, "-m", "mlcore", command], env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 2
+    assert result.stderr.count("\n") == 1 and "MLCORE_ISA" in result.stderr
