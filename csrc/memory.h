@@ -43,8 +43,9 @@ struct Storage {
   Pool& pool;
   Block block;
   Index bytes;
-  Index version = 0;  // the write clock's reading at the last write
-  Index visit = 0;    // marks the storages seen by one search for aliases
+  Index version = 0;         // the write clock's reading at the last write
+  bool is_stand_in = false;  // a copy made where a view was asked for, so a write to it would be lost
+  Index visit = 0;           // marks the storages seen by one search for aliases
 };
 
 // A position in a storage. Views of a tensor share its storage.

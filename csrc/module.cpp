@@ -183,6 +183,9 @@ void bind_buffer(py::module_& module) {
              require(bytes >= 0 && bytes <= buffer.bytes(), "the offset is outside the buffer");
              return Buffer{buffer.storage, buffer.offset + bytes};
            })
+      .def_property(
+          "is_stand_in", [](const Buffer& buffer) { return buffer.storage->is_stand_in; },
+          [](const Buffer& buffer, bool value) { buffer.storage->is_stand_in = value; })
       .def_property_readonly("version", [](const Buffer& buffer) { return buffer.storage->version; });
   module.def("write_clock", [] { return write_clock; });
   module.def("any_shared", &any_shared);

@@ -11,6 +11,7 @@ from mlcore.compiled import compile
 from mlcore.compiler.spec import BOOL as bool
 from mlcore.compiler.spec import FLOAT32 as float32
 from mlcore.compiler.spec import INT64 as int64
+from mlcore.compiler.spec import INT64 as long
 from mlcore.creation import (
     arange,
     from_dlpack,
@@ -26,6 +27,26 @@ from mlcore.creation import (
     zeros_like,
 )
 from mlcore.device import get_num_threads, set_num_threads
+from mlcore.methods import (
+    abs,
+    argmax,
+    argmin,
+    clamp,
+    cos,
+    exp,
+    flatten,
+    log,
+    max,
+    mean,
+    min,
+    relu,
+    sigmoid,
+    sin,
+    softmax,
+    sqrt,
+    sum,
+    tanh,
+)
 from mlcore.ops.copy import cat, stack
 from mlcore.ops.elementwise import where
 from mlcore.ops.matmul import matmul
@@ -39,20 +60,32 @@ __all__ = [
     "History",
     "Tensor",
     "Trainer",
+    "abs",
     "arange",
+    "argmax",
+    "argmin",
     "bool",
     "cat",
+    "clamp",
     "compile",
+    "cos",
     "device",
     "enable_grad",
+    "exp",
+    "flatten",
     "float32",
     "from_dlpack",
     "full",
     "get_num_threads",
     "int64",
     "is_grad_enabled",
+    "log",
+    "long",
     "manual_seed",
     "matmul",
+    "max",
+    "mean",
+    "min",
     "nn",
     "no_grad",
     "ones",
@@ -62,8 +95,15 @@ __all__ = [
     "randn",
     "randn_like",
     "randperm",
+    "relu",
     "set_num_threads",
+    "sigmoid",
+    "sin",
+    "softmax",
+    "sqrt",
     "stack",
+    "sum",
+    "tanh",
     "tensor",
     "train_step",
     "where",

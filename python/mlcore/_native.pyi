@@ -13,6 +13,8 @@ from mlcore.tape import Tape
 class Buffer:
     """A position in a block of device memory, which views of a tensor share."""
 
+    is_stand_in: bool  # the memory is a copy made where a view was asked for
+
     @staticmethod
     def from_array(array: npt.NDArray[Any], /) -> Buffer: ...
     def read_into(self, array: npt.NDArray[Any], /) -> None: ...

@@ -278,6 +278,14 @@ class Tensor:
     def T(self) -> Tensor:
         return self.permute(*reversed(range(self.ndim)))
 
+    def t(self) -> Tensor:
+        if self.ndim > 2:
+            raise ValueError(f"t() takes at most two dimensions, not shape {self.shape}: use transpose")
+        return self.T
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
     @property
     def mT(self) -> Tensor:
         return self.transpose(-2, -1)

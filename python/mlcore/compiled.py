@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from mlcore.tape import INPUT, SAVED, Origin, Tape, mode, needs_eager_error, rec
 T = TypeVar("T")
 
 
-def compile(function: Callable[..., T]) -> Callable[..., T]:
+def compile(function: Callable[..., T]) -> Compiled[T]:
     """Runs a function of tensors, or a module, as one fused plan. The results are differentiable.
 
     >>> import mlcore
@@ -30,12 +30,25 @@ def compile(function: Callable[..., T]) -> Callable[..., T]:
     >>> float(norm(mlcore.tensor([3.0, 4.0])))
     5.0
     """
+    return Compiled(function)
 
-    @functools.wraps(function, updated=())
-    def compiled(*arguments: Any, **keywords: Any) -> T:
-        return call(function, arguments, keywords)
 
-    return compiled
+class Compiled(Generic[T]):
+    """A compiled function or module. Its attributes, such as `parameters` and `eval`, are the original's."""
+
+    def __init__(self, function: Callable[..., T]) -> None:
+        self.__wrapped__ = function
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> T:
+        return call(self.__wrapped__, arguments, keywords)
+
+    def __get__(self, owner: object, kind: type | None = None) -> Callable[..., T]:
+        return self if owner is None else functools.partial(self, owner)  # as a decorated method
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
 
 
 def call(function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:

@@ -146,7 +146,8 @@ def stranded_error() -> RuntimeError:
 def needs_eager_error(action: str) -> RuntimeError:
     return RuntimeError(
         f"can't {action} inside a compiled function, where tensors have no values yet. "
-        "Use mlcore.where in place of an `if`, or run eagerly with Trainer(..., compile=False)"
+        "Use mlcore.where in place of an `if`, keep the tensor and read it after the call, "
+        "or run eagerly with Trainer(..., compile=False)"
     )
 
 

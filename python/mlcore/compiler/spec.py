@@ -80,6 +80,11 @@ def dense(shape: Shape, dtype: DType = FLOAT32, order: Iterable[int] | None = No
     return strided(shape, _dense_strides(shape, range(len(shape)) if order is None else order), dtype)
 
 
+def weight_order(rank: int) -> Shape:
+    """How a layer stores a weight (out, in, ...): the kernel's taps outermost, then in, then out."""
+    return *range(2, rank), *range(min(rank, 2))[::-1]
+
+
 def _normalised(shape: Shape, strides: Iterable[int]) -> Shape:
     return tuple(step if n > 1 and 0 not in shape else 0 for n, step in zip(shape, strides))
 

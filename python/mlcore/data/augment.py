@@ -152,4 +152,8 @@ def _images(images: Any) -> Tensor:
     x = as_tensor(images)
     if x.ndim != 4:
         raise ValueError(f"this augmentation takes images (n, c, h, w), not shape {x.shape}")
+    if x.shape[3] in (1, 3, 4) and x.shape[1] > 4 and x.shape[2] > 4:
+        raise ValueError(
+            f"images of shape {x.shape} look channels-last: in NumPy, use x.transpose(0, 3, 1, 2)"
+        )
     return x

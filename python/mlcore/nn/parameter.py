@@ -13,7 +13,7 @@ class Parameter(Tensor):
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
         with recording(None):
             values = as_tensor(data).detach().float()
-            self._become(values if values._spec.is_dense else values.clone())
+            self._become(values if values._spec.is_dense and not values._data.is_stand_in else values.clone())
         self.requires_grad = requires_grad
 
     def __repr__(self) -> str:

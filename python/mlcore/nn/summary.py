@@ -44,6 +44,11 @@ def summarise(model: Module, input_shape: Shape, dtype: DType) -> Summary:
     with evaluating(model), contextlib.ExitStack() as hooks:
         for module in names:
             hooks.callback(module.register_forward_hook(note).remove)
-        model(zeros(input_shape, dtype=dtype))
+        try:
+            model(zeros(input_shape, dtype=dtype))
+        except ValueError as error:
+            raise ValueError(
+                f"summary's input_shape {input_shape}, batch first, doesn't fit: {error}"
+            ) from error
     sizes = [(parameter.numel(), parameter.requires_grad) for parameter in model.parameters()]
     return Summary(layers, sum(size for size, _ in sizes), sum(size for size, trained in sizes if trained))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mlcore import creation
 from mlcore._native import new_tensor
-from mlcore.compiler.spec import Shape, Spec, dense, strided
+from mlcore.compiler.spec import Shape, Spec, dense, strided, weight_order
 from mlcore.op import Gradients, Op, View
 from mlcore.ops import copy, reduce, softmax
 from mlcore.tape import apply, mode, no_grad
@@ -128,12 +128,20 @@ def _reshaped(x: Spec, shape: Shape) -> Spec | None:
     return strided(full, strides[::-1] or [0] * len(full), x.dtype)
 
 
+def _as_weight(shape: Shape) -> Spec:
+    return dense(shape, order=weight_order(len(shape)))
+
+
 def reshape(x: Tensor, *shape: Any) -> Tensor:
     """The same values in row-major order. It is a view where strides allow, and otherwise a copy."""
     sizes = creation.as_shape(shape)
     spec = _reshaped(x._spec, sizes)
     if spec is None:
-        return reshape(rearrange(copy.Assemble, (dense(x.shape, x.dtype),), x), sizes)
+        contiguous = rearrange(copy.Assemble, (dense(x.shape, x.dtype),), x)
+        # In PyTorch a layer's weight is contiguous, and a write to this would reach it.
+        if contiguous.is_leaf and not x._derived and x._spec is _as_weight(x.shape):
+            contiguous._data.is_stand_in, contiguous._derived = True, False
+        return reshape(contiguous, sizes)
     return rearrange(Reshape, (spec,), x)
 
 

@@ -16,15 +16,20 @@ if TYPE_CHECKING:
 
 
 def _check_writable(target: Tensor, value: Any) -> None:
-    if target._tape is not None:
+    if target._tape is not None and not target._requires_grad:
         raise needs_eager_error("write to a computed tensor or a view")
-    if target._origin is not None:
+    if not target.is_leaf:
         raise RuntimeError(
             "a computed tensor can't be written to: build a new one, with where or cat for instance"
         )
     if mode.grad_enabled and (target._requires_grad or getattr(value, "requires_grad", False)):
         raise RuntimeError(
             "a write in place isn't differentiable: do it under mlcore.no_grad(), or build a new tensor"
+        )
+    if getattr(target._data, "is_stand_in", False):
+        raise RuntimeError(
+            "reshaping a weight or a transpose made a copy, so a write to this wouldn't reach the original: "
+            "index the original or copy_ into it, or clone() this if a copy is what you want"
         )
     if target._spec.repeats:
         raise RuntimeError(

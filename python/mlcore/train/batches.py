@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import numbers
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
@@ -27,6 +28,8 @@ def as_rows(name: str, data: Any) -> Array:
     array = np.asarray(data)
     if array.ndim == 0:
         raise TypeError(f"{name} must be an array with a row for each example, not a {type(data).__name__}")
+    if array.dtype == object and all(isinstance(cell, (numbers.Real, np.bool_)) for cell in array.flat):
+        array = np.array(array.tolist())  # as from a table with both bool and number columns
     if array.dtype.kind not in "fiub":
         raise TypeError(
             f"{name} must hold numbers, but has dtype {array.dtype}: encode text and fill gaps first"
@@ -108,7 +111,9 @@ class IterableBatches:
         batch = None
         for batch in self.batches:
             if not isinstance(batch, (tuple, list)) or len(batch) != 2:
-                raise TypeError(f"each batch must be a pair (x, y), but one is a {type(batch).__name__}")
+                raise TypeError(
+                    f"each batch must be a pair (x, y), but one is a {type(batch).__name__}. Pass arrays as fit(x, y)"
+                )
             yield batch[0], batch[1]
         if batch is None:
             raise ValueError("there are no batches: the iterable is empty, or a generator has run dry")
@@ -121,12 +126,13 @@ Batches = ArrayBatches | IterableBatches
 
 
 def validation_batches(validation: Any, epochs: int) -> Batches:
-    is_pair = isinstance(validation, (tuple, list)) and len(validation) == 2 and not _is_batch(validation[0])
-    return (
-        ArrayBatches(validation[0], validation[1], None, shuffle=False)
-        if is_pair
-        else IterableBatches(validation, epochs)
-    )
+    if is_array(validation) or not isinstance(validation, Iterable):
+        raise TypeError(
+            f"validation must be (x, y) or an iterable of such batches, not a {type(validation).__name__}"
+        )
+    if isinstance(validation, (tuple, list)) and len(validation) == 2 and not _is_batch(validation[0]):
+        return ArrayBatches(validation[0], validation[1], None, shuffle=False)
+    return IterableBatches(validation, epochs)
 
 
 def _is_batch(item: Any) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import operator
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -27,6 +28,7 @@ from mlcore.train.progress import Progress
 from mlcore.train.step import check_settings, compiled_step, eager_step, profile_step
 
 Augmentation = Callable[[Any], Any]
+Callback = Callable[["Trainer", History], bool | None]
 
 
 class Trainer:
@@ -61,6 +63,8 @@ class Trainer:
             raise TypeError(
                 f"loss must be a function of (output, target), such as nn.CrossEntropyLoss(), not {loss!r}"
             )
+        if type(loss).__module__.startswith("torch."):
+            raise TypeError(f"loss is PyTorch's {type(loss).__name__}: take it from mlcore.nn")
         check_settings(optimizer, max_grad_norm)
         if scheduler is not None and scheduler.optimizer is not optimizer:
             raise ValueError("the scheduler was made for another optimizer")
@@ -93,7 +97,7 @@ class Trainer:
         shuffle: bool = True,
         augment: Augmentation | Iterable[Augmentation] | None = None,
         patience: int | None = None,
-        callbacks: Iterable[Callable[[Trainer, History], bool | None]] = (),
+        callbacks: Callback | Iterable[Callback] = (),
         progress: bool = True,
     ) -> History:
         """Trains on the rows of `x` and `y`, 128 at a time by default, or on an iterable of (x, y) batches.
@@ -121,7 +125,9 @@ class Trainer:
             else ArrayBatches(x, y, size, shuffle, joins_last_row=bool(norms))
         )
         held_out = None if validation is None else batching.validation_batches(validation, epochs)
-        callbacks, history, steps = list(callbacks), History(), operator.length_hint(batches)
+        callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+        self._warn_of_replaced_layers()
+        history, steps = History(), operator.length_hint(batches)
         self._check_schedule(epochs * steps if self._schedules_batches() else epochs)
 
         training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
@@ -196,6 +202,16 @@ class Trainer:
         return (
             self.schedule_every == "batch" if self.schedule_every else isinstance(self.scheduler, OneCycleLR)
         )
+
+    def _warn_of_replaced_layers(self) -> None:
+        held = {parameter for group in self.optimizer.param_groups for parameter in group["params"]}
+        missed = [name for name, p in self.model.named_parameters() if p.requires_grad and p not in held]
+        if missed and held.difference(self.model.parameters()):
+            warnings.warn(
+                f"the optimizer lacks {', '.join(missed)}, which won't be trained. "
+                "If a layer was replaced, make a new optimizer",
+                stacklevel=3,
+            )
 
     def _check_schedule(self, steps: int) -> None:
         if isinstance(self.scheduler, OneCycleLR) and steps > (

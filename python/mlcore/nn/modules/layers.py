@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mlcore._tensor import Tensor
-from mlcore.compiler.spec import FILTERS_LAST, FLOAT32, Shape, dense
+from mlcore.compiler.spec import Shape, dense, weight_order
 from mlcore.creation import filled
 from mlcore.nn import arguments, init
 from mlcore.nn import functional as F
@@ -17,8 +17,8 @@ from mlcore.nn.parameter import Parameter
 
 
 class _Affine(Module):
-    def __init__(self, shape: Shape, order: Shape, biases: int | None) -> None:
-        self.weight = Parameter(filled(dense(shape, FLOAT32, order), 0.0))
+    def __init__(self, shape: Shape, biases: int | None) -> None:
+        self.weight = Parameter(filled(dense(shape, order=weight_order(len(shape))), 0.0))
         self.bias = None if biases is None else Parameter(filled(dense((biases,)), 0.0))
         self.reset_parameters()
 
@@ -34,7 +34,7 @@ class Linear(_Affine):
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         self.in_features = arguments.integer("in_features", in_features, 0)
         self.out_features = arguments.integer("out_features", out_features, 0)
-        super().__init__((self.out_features, self.in_features), (1, 0), self.out_features if bias else None)
+        super().__init__((self.out_features, self.in_features), self.out_features if bias else None)
 
     def forward(self, input: Any) -> Tensor:
         return F.linear(input, self.weight, self.bias)
@@ -70,7 +70,7 @@ class _Convolution(_Affine):
         arguments.choice("padding_mode", padding_mode, ("zeros", "reflect", "replicate", "circular"))
         self.padding_mode = padding_mode
         shape = (self.out_channels, self.in_channels // self.groups, *self.kernel_size)
-        super().__init__(shape, (*range(2, len(shape)), 1, 0), self.out_channels if bias else None)
+        super().__init__(shape, self.out_channels if bias else None)
 
     def forward(self, input: Any) -> Tensor:
         padding: Sizes | str = self.padding
@@ -112,7 +112,7 @@ class ConvTranspose2d(_Affine):
             self.kernel_size, stride, padding, output_padding, dilation, groups
         )
         shape = (self.in_channels, self.out_channels // self.groups, *self.kernel_size)
-        super().__init__(shape, FILTERS_LAST, self.out_channels if bias else None)
+        super().__init__(shape, self.out_channels if bias else None)
 
     def forward(self, input: Any) -> Tensor:
         return F.conv_transpose2d(
