@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-import statistics
 from time import perf_counter
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from mlcore.compiler.graph import Node
 from mlcore.program import Program
@@ -54,7 +55,7 @@ def measure(program: Program, values: list[Any], late_inputs: list[Any]) -> Prof
     deadline = perf_counter() + _SECONDS
     while len(runs) < _FEWEST_RUNS or perf_counter() < deadline:
         runs.append(program.time(values, late_inputs))
-    nodes = zip(program.graph.nodes, map(statistics.median, zip(*runs)))
+    nodes = zip(program.graph.nodes, np.median(runs, axis=0).tolist())
     return Profile(
         [Instruction(_name(node), _shapes(node), seconds, _flops(node)) for node, seconds in nodes]
     )
