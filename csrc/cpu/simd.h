@@ -30,7 +30,8 @@ constexpr Index kLanes = 4, kRegisters = 16;
 using Vec = float __attribute__((vector_size(4 * kLanes)));
 using IntVec = int32_t __attribute__((vector_size(4 * kLanes)));
 using BitsVec = uint32_t __attribute__((vector_size(4 * kLanes)));
-using UnalignedVec = float __attribute__((vector_size(4 * kLanes), aligned(4)));
+// Clang lowers an alignment in a typedef, but not in an alias.
+typedef float UnalignedVec __attribute__((vector_size(4 * kLanes), aligned(4)));
 
 MLCORE_INLINE Vec splat(float x) { return x - Vec{}; }  // unlike x + 0, this is x even for -0
 MLCORE_INLINE Vec load(const float* from) { return *reinterpret_cast<const UnalignedVec*>(from); }
