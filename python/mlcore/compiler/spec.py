@@ -19,7 +19,6 @@ BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)  # never a user's tensor
 
 CHANNELS_LAST = (0, 2, 3, 1)
-FILTERS_LAST = (2, 3, 1, 0)  # of convolution weights: kh, kw, in, out
 
 MOST_ELEMENTS = 2**46  # beyond any machine's memory, and far from overflowing a 64-bit offset
 

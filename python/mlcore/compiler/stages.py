@@ -47,13 +47,9 @@ def as_stage(node: Node, position: int | None = None) -> Node:
 
     def flat(ref: Ref) -> Ref:
         size = ref.spec.size
-        return ref._replace(
-            spec=dense((1, size))
-            if size == whole and (size > 1 or shape)
-            else SCALAR
-            if size == 1 and not shape
-            else dense((size,))
-        )
+        if size == 1 and not shape:
+            return ref._replace(spec=SCALAR)
+        return ref._replace(spec=dense((1, size) if size == whole else (size,)))
 
     inputs = list(map(flat, node.inputs))
     if position is not None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from mlcore.compiler.spec import CHANNELS_LAST, FILTERS_LAST, FLOAT32, Shape, Spec, dense
+from mlcore.compiler.spec import CHANNELS_LAST, FLOAT32, Shape, Spec, dense, weight_order
 from mlcore.op import Gradients, Op
 from mlcore.tape import apply
 
@@ -102,7 +102,7 @@ class Conv2dWeightGradient(_Convolution):
     kernel = "conv2d_weight_gradient"
 
     def infer(self, x: Spec, dy: Spec) -> tuple[Spec]:
-        return (dense(self.shape, FLOAT32, FILTERS_LAST),)
+        return (dense(self.shape, FLOAT32, weight_order(4)),)
 
     def layouts(self, x: Spec, dy: Spec) -> tuple[Spec, Spec]:
         return images(x.shape), images(dy.shape)
