@@ -1,10 +1,12 @@
-cmake_minimum_required(VERSION 3.18...4.0)
+cmake_minimum_required(VERSION 3.25...4.0)
 project(mlcore LANGUAGES CXX)
 
 if(MSVC)
   message(FATAL_ERROR "mlcore needs GCC or Clang: on Windows, install it inside WSL (https://aka.ms/wsl)")
 endif()
 
+set(MLCORE_CUDA AUTO CACHE STRING "Build the CUDA kernels: AUTO (if nvcc is found), ON or OFF")
+option(MLCORE_CUDA_EMULATOR "Also build them for the emulator in tests/, as the device cuda-emulated" OFF)
 option(MLCORE_WERROR "Treat compiler warnings as errors" OFF)
 option(MLCORE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -13,8 +15,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 include_directories(csrc)
-add_compile_options(-Wall -Wextra $<$<BOOL:${MLCORE_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${MLCORE_WERROR}>:-Werror>>")
 if(MLCORE_SANITIZE)
+  set(MLCORE_CUDA OFF)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=address,undefined)
   add_compile_definitions(MLCORE_SANITIZE)
@@ -53,8 +56,9 @@ endif()
 
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
-pybind11_add_module(_native NO_EXTRAS csrc/module.cpp csrc/memory.cpp csrc/recorder.cpp
-                    csrc/cpu/backend.cpp csrc/cpu/team.cpp)
+pybind11_add_module(_native NO_EXTRAS csrc/module.cpp csrc/buffers.cpp csrc/devices.cpp csrc/dlpack.cpp csrc/memory.cpp
+                    csrc/plans.cpp csrc/recorder.cpp csrc/cpu/backend.cpp csrc/cpu/team.cpp)
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS _native DESTINATION mlcore)
 
@@ -63,4 +67,9 @@ if(OpenMP_CXX_FOUND)
   target_link_libraries(_native PRIVATE OpenMP::OpenMP_CXX)
 else()
   message(WARNING "This compiler has no OpenMP, so mlcore will run on one thread")
+endif()
+
+add_subdirectory(csrc/cuda)
+if(MLCORE_CUDA_EMULATOR)
+  add_subdirectory(tests/emulator)
 endif()

@@ -1,5 +1,6 @@
 """Fair timing: one library a process, one process awake at a time, interleaved rounds, medians."""
 
+import math
 import os
 import pickle
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import mlcore
+from bench.workloads import Workload
 from mlcore.cli.info import describe
 
 # With these PyTorch reuses freed memory rather than faulting in fresh pages.
@@ -24,7 +26,11 @@ _OPENBLAS_LIMITS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 def _environment(library: str) -> dict[str, str]:
     dropped = {*_PYTORCH_MALLOC, *_OPENBLAS_LIMITS}
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
-    if library != "mlcore":  # JAX ignores this and takes every core that it may run on
+    environment |= {
+        "MLCORE_DEVICE": "cpu",
+        "JAX_PLATFORMS": "cpu",
+    }  # the GPU's libraries ask for it themselves
+    if not library.startswith("mlcore"):  # JAX ignores this and takes every core that it may run on
         environment["OMP_NUM_THREADS"] = str(mlcore.get_num_threads())
     if library == "torch":
         environment.update(_PYTORCH_MALLOC)
@@ -70,11 +76,11 @@ def start(libraries: dict[str, str]) -> Iterator[tuple[dict[str, Worker], list[s
         workers = {
             label: stack.enter_context(closing(Worker(library)))
             for label, library in libraries.items()
-            if find_spec(library)
+            if find_spec(library.removesuffix("_cuda"))
         }
         # An answer also shows that the worker has finished importing, and leaves it stopped.
         found = {worker.library: worker.call("describe") for worker in workers.values()}
-        if found.keys() == {"mlcore"}:
+        if all(name.startswith("mlcore") for name in found):
             raise ValueError("no peer is installed; run: pip install '.[bench]'")
         yield (
             workers,
@@ -86,6 +92,13 @@ def interleave(workers: dict[str, Worker], budget: float, count: int) -> dict[st
     """Each worker's median seconds. They take turns, so that the machine's slow spells fall on all alike."""
     rounds = [{label: worker.call("time", budget) for label, worker in workers.items()} for _ in range(count)]
     return {label: statistics.median(times[label] for times in rounds) for label in workers}
+
+
+def check_losses(workers: dict[str, Worker], workload: Workload) -> None:
+    """Labels are random, so a sound run stays near chance."""
+    for label, worker in workers.items():
+        if not math.isclose(loss := worker.call("loss"), math.log(workload.classes), rel_tol=0.25):
+            raise RuntimeError(f"{label} ended {workload.name} with a loss of {loss}, far from chance")
 
 
 def print_setup(libraries: Iterable[str], rounds: int | str) -> None:

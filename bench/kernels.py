@@ -82,6 +82,7 @@ class Result:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    device.set_default_device("cpu")  # for the peak
     cases = select(arguments.kernel, arguments.seed, arguments.filter)
     with harness.start({"mlcore": "mlcore", "copy": "mlcore", **_PEERS}) as (workers, libraries):
         harness.print_setup(libraries, _ROUNDS)

@@ -1,7 +1,6 @@
 """Time whole training steps beside the peers."""
 
 import argparse
-import math
 from dataclasses import dataclass
 from statistics import geometric_mean
 
@@ -82,10 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _measure(workload: Workload, workers: dict[str, harness.Worker]) -> Result:
     first = {label: w.call("prepare_step", workload, _CONTENDERS[label][1]) for label, w in workers.items()}
     seconds = harness.interleave(workers, _BUDGET_SECONDS, _RESNET_ROUNDS if workload.trunk else _ROUNDS)
-    for label, worker in workers.items():
-        loss = worker.call("loss")  # labels are random, so a sound run stays near chance
-        if not math.isclose(loss, math.log(workload.classes), rel_tol=0.25):
-            raise RuntimeError(f"{label} ended {workload.name} with a loss of {loss}, far from chance")
+    harness.check_losses(workers, workload)
     return Result(workload, seconds, first, {label: w.call("peak_bytes") for label, w in workers.items()})
 
 

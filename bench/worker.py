@@ -5,6 +5,7 @@ import pickle
 import re
 import resource
 import sys
+from contextlib import nullcontext
 from importlib import import_module, util
 from pathlib import Path
 from time import perf_counter
@@ -27,9 +28,13 @@ class Service:
     def describe(self) -> str:
         return str(self.library.describe())
 
+    def use_precision(self, name: str) -> None:
+        self.library.use_precision(name)
+
     def prepare_kernel(self, case: "Case") -> bool:
         """Get ready to time `case`, if the library has that kernel."""
-        self.run = self.library.RUNNER.prepare(case)
+        with getattr(self.library, "kernel_context", nullcontext)():
+            self.run = self.library.RUNNER.prepare(case)
         if self.run is not None:
             self.run()  # whatever compiles on first use does so now
         return self.run is not None
@@ -46,7 +51,7 @@ class Service:
     def time(self, budget: float) -> float:
         from mlcore.selftest.timing import median_seconds
 
-        return median_seconds(self.run, budget)
+        return median_seconds(self.run, budget, getattr(self.library, "finish", None))
 
     def loss(self) -> object:
         return self.run()
@@ -63,7 +68,7 @@ def main(library: str) -> None:
     replies = os.fdopen(os.dup(1), "wb", buffering=0)
     os.dup2(2, 1)  # what a library prints must not get among the replies
 
-    if library != "mlcore" and (spec := util.find_spec("mlcore")):
+    if not library.startswith("mlcore") and (spec := util.find_spec("mlcore")):
         # A peer needs mlcore's cases and timer, but neither its native code nor its OpenMP runtime.
         # So the package is registered without being run, and this file imports from it only afterwards.
         sys.modules["mlcore"] = util.module_from_spec(spec)

@@ -2,26 +2,24 @@
 
 #include <algorithm>
 #include <bit>
-#include <new>
+#include <utility>
 
 namespace mlcore {
 namespace {
 
-#ifdef MLCORE_SANITIZE
-constexpr Index kLargestRecycled = -1;  // exact, fresh blocks let the sanitizer see every overrun
-#else
-constexpr Index kLargestRecycled = Index{1} << 30;
-#endif
 constexpr Index kIdleAllowance = 32 << 20;
 
-// Eight sizes to each doubling, so that at most an eighth of a block is wasted.
-Index size_class(Index bytes) {
-  if (bytes > kLargestRecycled) return bytes;
-  const Index step = std::max<Index>(64, std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
-  return std::max(step, (bytes + step - 1) / step * step);
-}
-
 }  // namespace
+
+Pool::Pool(Backend& backend, std::string device)
+    : backend(backend), device(std::move(device)), largest_recycled_(backend.allows_recycling() ? Index{1} << (is_host() ? 30 : 40) : -1) {}
+
+// Eight sizes to each doubling, so that at most an eighth of a block is wasted.
+Index Pool::size_class(Index bytes) const {
+  if (bytes > largest_recycled_) return bytes;
+  const Index step = std::max<Index>(64, std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  return std::max(step, round_up(bytes, step));
+}
 
 Block Pool::allocate(Index bytes) {
   char* data = backend.allocate(bytes);
@@ -29,14 +27,16 @@ Block Pool::allocate(Index bytes) {
     release_idle();
     data = backend.allocate(bytes);
   }
-  if (!data) throw std::bad_alloc();
+  if (!data) throw OutOfMemory(device, bytes);
   return {data, bytes};
 }
 
 void Pool::release_idle() {
   for (const auto& [capacity, blocks] : idle_)
     for (char* data : blocks) backend.release(data, capacity);
+  for (Block arena : arenas_) backend.release(arena.data, arena.capacity);
   idle_.clear();
+  arenas_.clear();
   idle_bytes_ = 0;
   peak_bytes_ = live_bytes_;
 }
@@ -59,7 +59,7 @@ Block Pool::take(Index bytes) {
 
 void Pool::give_back(Block block) {
   live_bytes_ -= block.capacity;
-  if (block.capacity > kLargestRecycled) return backend.release(block.data, block.capacity);
+  if (block.capacity > largest_recycled_) return backend.release(block.data, block.capacity);
   idle_[block.capacity].push_back(block.data);
   idle_bytes_ += block.capacity;
 }
@@ -75,8 +75,20 @@ Block Pool::take_arena(Index bytes) {
 }
 
 void Pool::give_back_arena(Block arena) {
-  if (arena.capacity > kLargestRecycled) return backend.release(arena.data, arena.capacity);
+  if (arena.capacity > largest_recycled_) return backend.release(arena.data, arena.capacity);
   arenas_.push_back(arena);
+}
+
+void Storage::move_to(Pool& other) {
+  if (&other == pool) return;
+  Storage moved(other, bytes);
+  if (pool->is_host()) {
+    other.backend.upload(moved.block.data, block.data, bytes);
+  } else {
+    pool->backend.copy(moved.block.data, block.data, bytes);
+  }
+  std::swap(pool, moved.pool);
+  std::swap(block, moved.block);
 }
 
 }  // namespace mlcore

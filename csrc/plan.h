@@ -10,6 +10,9 @@ namespace mlcore {
 using Index = int64_t;
 using Indices = std::vector<Index>;
 
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index step) { return ceil_div(a, step) * step; }
+
 enum class DType { float32, int64, boolean, int32 };
 
 constexpr Index item_size(DType type) { return type == DType::int64 ? 8 : type == DType::boolean ? 1 : 4; }
@@ -39,7 +42,7 @@ struct Instruction {
   std::vector<Instruction> epilogue, prologue;
 };
 
-// Why a run stopped early. No instruction after the one that reports a fault is run.
+// Why a run failed. No instruction after the one that reports a fault writes to an input.
 struct Fault {
   enum Kind { none, label, index, not_finite } kind = none;
   Index value = 0, limit = 0;

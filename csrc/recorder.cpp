@@ -1,10 +1,9 @@
 // Writing lines on a tape. A step is recorded anew on every call, and in Python that would take a small
 // network longer than its arithmetic does. Tensors and tapes stay Python classes; tape.py describes their
 // fields.
-#include "recorder.h"
-
 #include <structmember.h>
 
+#include "bindings.h"
 #include "python_calls.h"
 
 namespace py = pybind11;

@@ -13,6 +13,13 @@ def _seeded():
 
 
 @pytest.fixture
+def on_cpu():
+    """For what holds on the CPU alone. Other tests run on the default device."""
+    with mlcore.device.overridden(device="cpu"):
+        yield
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 

@@ -1,8 +1,11 @@
 import os
+import re
 import subprocess
 import sys
 
 import pytest
+
+import mlcore
 
 # On whole numbers direct convolution is exact, and Winograd's fractions round.
 IS_EXACT = """
@@ -16,8 +19,54 @@ print((y == y.round()).all())
 
 @pytest.mark.parametrize(("setting", "is_exact"), [("0", "True"), ("1", "False")])
 def test_the_environment_turns_winograd_off(setting, is_exact):
-    environment = os.environ | {"MLCORE_WINOGRAD": setting}
+    environment = os.environ | {"MLCORE_WINOGRAD": setting, "MLCORE_DEVICE": "cpu"}
     assert (
         subprocess.check_output([sys.executable, "-c", IS_EXACT], env=environment, text=True).strip()
         == is_exact
     )
+
+
+def run_with(script, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "MLCORE_DEVICE"} | variables
+    return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_importing_loads_nothing_of_cuda():
+    result = run_with("import mlcore; print('cuda' in open('/proc/self/maps').read().lower())")
+    assert result.stdout == "False\n"
+
+
+def test_without_a_gpu_the_cpu_is_used_and_cuda_says_why():
+    script = (
+        "import mlcore; print(mlcore.ones(2).sum().device, mlcore.cuda.is_available()); mlcore.ones(1).cuda()"
+    )
+    result = run_with(script, CUDA_VISIBLE_DEVICES="")
+    assert result.stdout == "cpu False\n"
+    assert re.search("'cuda' is not available: .*(no NVIDIA (driver|GPU)|too old|no kernels)", result.stderr)
+
+
+@pytest.mark.parametrize("name", ["cuda", "tpu"])
+def test_the_environment_names_a_device_that_is_missing(name):
+    result = run_with(
+        "import mlcore; print('imported'); mlcore.ones(1)", MLCORE_DEVICE=name, CUDA_VISIBLE_DEVICES=""
+    )
+    assert result.stdout == "imported\n"
+    assert f"MLCORE_DEVICE: device '{name}' is not available" in result.stderr
+
+
+def test_a_second_gpu_is_chosen_in_the_environment():
+    with pytest.raises(ValueError, match="CUDA_VISIBLE_DEVICES"):
+        mlcore.zeros(1, device="cuda:1")
+
+
+@pytest.mark.usefixtures("on_cpu")
+def test_the_cpu_computes_in_float32_whatever_the_precision(mlp, rows):
+    def trainer(precision):
+        return mlcore.Trainer(
+            mlp, mlcore.nn.MSELoss(), mlcore.optim.SGD(mlp.parameters()), precision=precision
+        )
+
+    assert (trainer("bf16").predict(rows[0]) == trainer("float32").predict(rows[0])).all()
+    with pytest.raises(ValueError, match="precision must be"):
+        trainer("fp16")

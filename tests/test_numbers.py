@@ -88,6 +88,7 @@ def test_adams_first_step_on_a_tiny_gradient(compiled):
 
 
 @pytest.mark.parametrize("size", [2, 256])
+@pytest.mark.usefixtures("on_cpu")
 def test_subnormals_are_flushed_in_kernels_and_not_in_the_caller(size):
     tiny = np.full((size, size), 1e-40, np.float32)
     assert_array_equal(mlcore.matmul(tiny, np.ones_like(tiny)), 0)  # which is what keeps them quick

@@ -124,6 +124,7 @@ def test_augmented_assignment_rebinds_an_intermediate(compiled, grad_mode):
         assert (mlcore.compile(function) if compiled else function)(nn.Parameter([1.0])).item() == 5
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_dlpack_both_ways():
     assert_array_equal(np.from_dlpack(mlcore.tensor(VALUES).T), VALUES.T, strict=True)
     assert_array_equal(mlcore.from_dlpack(VALUES[:, ::2]).numpy(), VALUES[:, ::2], strict=True)

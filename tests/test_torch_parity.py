@@ -139,6 +139,7 @@ def test_training_carries_on_in_the_other_library(rng, kind, to_torch):
     assert_same_weights(ours, theirs)
 
 
+@pytest.mark.usefixtures("on_cpu")
 def test_dlpack_both_ways():
     values = np.arange(6, dtype=np.float32).reshape(2, 3)
     assert_array_equal(torch.from_dlpack(mlcore.tensor(values).T).numpy(), values.T)

@@ -53,8 +53,8 @@ class CpuExecutable : public Executable {
   bool is_current() const override {
     return kernels_ == kernels && threads_ == thread_count() && allowed_winograd_ == allows_winograd;
   }
-  Fault run(char* const* slots, char* scratch, double* seconds) const override {
-    return run_phases(schedule_, slots, scratch, seconds);
+  Outcome run(const Bindings& bindings, double* seconds) override {
+    return {run_phases(schedule_, bindings.slots, bindings.scratch, seconds), nullptr};
   }
 
  private:
@@ -82,11 +82,31 @@ class CpuBackend : public Backend {
   void release(char* memory, Index bytes) override {
     std::free(bytes >= kHugePage ? memory - reinterpret_cast<uintptr_t>(memory) % kHugePage : memory);
   }
+  void upload(char* to, const void* from, Index bytes) override { copy(to, from, bytes); }
   void copy(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
   void poison(char* memory, Index bytes) override { std::memset(memory, 0xff, bytes); }
-  std::shared_ptr<const Executable> prepare(const std::vector<Instruction>& instructions) override {
+  std::shared_ptr<Executable> prepare(const std::vector<Instruction>& instructions, const Settings&) override {
     return std::make_shared<CpuExecutable>(instructions);
   }
+double peak_gflops() override {
+  const auto multiply_adds = loaded_kernels()->multiply_adds;
+  Schedule schedule(thread_count());
+  std::vector<double> flops(schedule.threads);
+  schedule.add(schedule.threads,
+               [&](const Frame&, Part part) { flops[part.index] = multiply_adds(1'000'000); });
+  double best = 0;
+  for (int attempt = 0; attempt < 30; ++attempt) {
+    const auto start = std::chrono::steady_clock::now();
+    run_phases(schedule, nullptr, nullptr);
+    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+    best = std::max(best, flops[0] * schedule.threads / time.count());
+  }
+  return best;
+}
+
+#ifdef MLCORE_SANITIZE
+  bool allows_recycling() const override { return false; }  // exact, fresh blocks show every overrun
+#endif
 
  private:
   Index huge_blocks_ = 0;
@@ -121,21 +141,5 @@ void load_kernels(const std::string& path) {
 }
 
 bool allow_winograd(bool allowed) { return std::exchange(allows_winograd, allowed); }
-
-double peak_gflops() {
-  const auto multiply_adds = loaded_kernels()->multiply_adds;
-  Schedule schedule(thread_count());
-  std::vector<double> flops(schedule.threads);
-  schedule.add(schedule.threads,
-               [&](const Frame&, Part part) { flops[part.index] = multiply_adds(1'000'000); });
-  double best = 0;
-  for (int attempt = 0; attempt < 30; ++attempt) {
-    const auto start = std::chrono::steady_clock::now();
-    run_phases(schedule, nullptr, nullptr);
-    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::max(best, flops[0] * schedule.threads / time.count());
-  }
-  return best;
-}
 
 }  // namespace mlcore::cpu

@@ -12,8 +12,6 @@ std::vector<std::string> instruction_sets();
 // Makes plans use the kernels in this library from now on.
 void load_kernels(const std::string& path);
 
-double peak_gflops();
-
 // Returns the earlier setting.
 bool allow_winograd(bool allowed);
 

@@ -1,5 +1,7 @@
 #include "cpu/channel_sums.h"
 
+#include "cpu/vector_math.h"
+
 namespace mlcore::cpu {
 namespace {
 
@@ -58,11 +60,7 @@ constexpr ChannelSum kSums[] = {
     {"sum", add_sums<false>, [](double sum, double, Index, float* out, Index) { *out = sum; }},
     {"centred_sums", add_sums<true>,
      [](double sum, double weighted, Index, float* out, Index step) { out[0] = sum, out[step] = weighted; }},
-    {"moments", add_powers,
-     [](double sum, double squares, Index rows, float* out, Index step) {
-       const double mean = sum / rows, variance = squares / rows - mean * mean;
-       out[0] = mean, out[step] = variance < 0 ? 0 : variance;
-     }},
+    {"moments", add_powers, formula::moments},
 };
 
 }  // namespace

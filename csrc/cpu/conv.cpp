@@ -1,8 +1,6 @@
 // Convolution and its input gradient, as correlations.
 #include "cpu/conv.h"
 
-#include <numeric>
-
 #include "cpu/kernels.h"
 
 namespace mlcore::cpu {
@@ -83,71 +81,16 @@ void schedule_correlations(const std::vector<Correlation>& correlations, const I
   });
 }
 
-// The inputs at phase, phase + stride, ... are reached by evenly spaced taps alone, so their gradient is a
-// dense correlation of dy with those taps, last tap first.
-Sweep phase_sweep(ConvAxis axis, Index phase, Index weight_step) {
-  const Index common = std::gcd(axis.stride, axis.dilation), spacing = axis.stride / common;
-  Index last = axis.taps - 1;
-  while (last >= 0 && (phase + axis.padding - last * axis.dilation) % axis.stride != 0) --last;
-  const ConvAxis over_dy{
-      .inputs = axis.outputs,
-      .outputs = ceil_div(axis.inputs - phase, axis.stride),
-      .taps = last < 0 ? 0 : last / spacing + 1,
-      .stride = 1,
-      .padding = last < 0 ? 0 : (last * axis.dilation - phase - axis.padding) / axis.stride,
-      .dilation = axis.dilation / common};
-  return {over_dy, last * weight_step, -spacing * weight_step, phase, axis.stride};
-}
-
 }  // namespace
 
-// y, x, w (filters, channels, kh, kw) with any strides, bias (optional)
 void conv2d(const Instruction& instruction, Schedule& schedule) {
-  const std::vector<Operand>& operands = instruction.operands;
-  const Operand &y = operands[0], &x = operands[1], &w = operands[2];
-  if (y.size() == 0) return;
-  const Conv conv(instruction.parameters, x, w, y);
-  const Correlation c{.out = y,
-                      .weights = w,
-                      .bias = operands.size() > 3 ? operands[3] : Operand{},
-                      .in = {x, instruction.prologue},
-                      .images = conv.images,
-                      .groups = conv.groups,
-                      .ins = conv.channels,
-                      .outs = conv.filters,
-                      .in_step = w.strides[1],
-                      .out_step = w.strides[0],
-                      .group_step = conv.filters * w.strides[0],
-                      .down = {conv.down, 0, w.strides[2], 0, 1},
-                      .across = {conv.across, 0, w.strides[3], 0, 1}};
-  schedule_correlations({c}, instruction, schedule);
+  if (instruction.operands[0].size())
+    schedule_correlations({forward_correlation(instruction)}, instruction, schedule);
 }
 
-// dx, dy, w
 void conv2d_input_gradient(const Instruction& instruction, Schedule& schedule) {
-  const Operand &dx = instruction.operands[0], &dy = instruction.operands[1], &w = instruction.operands[2];
-  if (dx.size() == 0) return;
-  const Conv conv(instruction.parameters, dx, w, dy);
-  Correlation c{.out = dx,
-                .weights = w,
-                .bias = {},
-                .in = {dy, instruction.prologue},
-                .images = conv.images,
-                .groups = conv.groups,
-                .ins = conv.filters,
-                .outs = conv.channels,
-                .in_step = w.strides[0],
-                .out_step = w.strides[1],
-                .group_step = conv.filters * w.strides[0],
-                .down = {},
-                .across = {}};
-  std::vector<Correlation> phases;
-  for (Index i = 0; i < std::min(conv.down.stride, conv.down.inputs); ++i)
-    for (Index j = 0; j < std::min(conv.across.stride, conv.across.inputs); ++j) {
-      c.down = phase_sweep(conv.down, i, w.strides[2]), c.across = phase_sweep(conv.across, j, w.strides[3]);
-      phases.push_back(c);
-    }
-  schedule_correlations(phases, instruction, schedule);
+  if (instruction.operands[0].size())
+    schedule_correlations(gradient_correlations(instruction), instruction, schedule);
 }
 
 }  // namespace mlcore::cpu

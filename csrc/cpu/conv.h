@@ -10,42 +10,12 @@
 
 namespace mlcore::cpu {
 
-// Parameters: stride, padding and dilation, each for rows and columns; groups.
-struct Conv {
-  Conv(const Indices& p, const Operand& x, const Operand& w, const Operand& y)
-      : images(x.shape[0]),
-        groups(p[6]),
-        channels(w.shape[1]),
-        filters(w.shape[0] / groups),
-        down{x.shape[2], y.shape[2], w.shape[2], p[0], p[2], p[4]},
-        across{x.shape[3], y.shape[3], w.shape[3], p[1], p[3], p[5]} {}
-
-  Index images, groups;
-  Index channels, filters;  // in one group
-  ConvAxis down, across;
-};
-
-// One axis of a correlation, and where it finds its weights and puts its results.
-struct Sweep : ConvAxis {
-  Index first_weight, weight_step;  // offsets of the taps
-  Index first_result, result_step;  // positions of the outputs
-};
-
-// out[pixel][o] = bias[o] + sum over taps and i of in[pixel + tap][i] · w[tap][i][o], within each group.
-struct Correlation {
-  Operand out, weights, bias;
-  Images in;
-  Index images, groups, ins, outs;      // channels in one group
-  Index in_step, out_step, group_step;  // of the weights
-  Sweep down, across;
-
-  // One tap's weights, by input and output.
-  Matrix tap(const Frame& frame, Index i, Index j, Index group = 0) const {
-    const Index offset =
-        down.first_weight + i * down.weight_step + across.first_weight + j * across.weight_step;
-    return {frame.at(weights) + group * group_step + offset, in_step, out_step};
-  }
-};
+// One tap's weights, by input and output.
+inline Matrix tap_weights(const Frame& frame, const Correlation& c, Index i, Index j, Index group = 0) {
+  const Index offset =
+      c.down.first_weight + i * c.down.weight_step + c.across.first_weight + j * c.across.weight_step;
+  return {frame.at(c.weights) + group * c.group_step + offset, c.in_step, c.out_step};
+}
 
 // dw[kh][kw][c][k] = sum over pixels of x[pixel + (kh, kw)][c] · dy[pixel][k].
 struct WeightProduct : Conv {

@@ -45,7 +45,7 @@ class DepthwiseCorrelator : public Correlator {
     const Index taps = taps_.size(), pixels = band.rows.size() * c_.across.outputs;
     float *const weights = frame.at(packed_), *const out = frame.at(c_.out) + first;
     for (Index tap = 0; band.is_first && tap < taps; ++tap) {
-      const Matrix by_group{c_.tap(frame, tap / c_.across.taps, tap % c_.across.taps, first).data, 0,
+      const Matrix by_group{tap_weights(frame, c_, tap / c_.across.taps, tap % c_.across.taps, first).data, 0,
                             c_.group_step};
       pack_matrix(by_group, 1, channels, weights + tap * step, step);
     }

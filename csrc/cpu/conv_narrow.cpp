@@ -59,7 +59,7 @@ class NarrowCorrelator : public Correlator {
     std::fill_n(frame.at(packed_), c_.down.taps * c_.ins * padded_, 0.0f);
     for (Index i = 0; i < c_.down.taps; ++i)
       for (Index j = 0; j < c_.across.taps; ++j)
-        copy_matrix(c_.tap(frame, i, j), c_.ins, c_.outs,
+        copy_matrix(tap_weights(frame, c_, i, j), c_.ins, c_.outs,
                     frame.at(packed_) + i * c_.ins * padded_ + length_ - (j + 1) * c_.outs, padded_);
     std::fill_n(frame.at(biases_), overlaps_.size() * kLanes, 0.0f);
     if (c_.bias)

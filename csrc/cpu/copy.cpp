@@ -45,7 +45,6 @@ void copy_block(const From* from, To* to, CopyAxis rows, CopyAxis columns) {
 // A copy is a stack of matrices. Their columns are the destination's innermost axis and their rows, where
 // that differs, the source's: then both sides move in whole cache lines.
 void schedule_copy(const Operand& from, const Operand& to, Schedule& schedule) {
-  if (to.size() == 0) return;
   std::vector<CopyAxis> axes = merged_axes(from, to);
   const CopyAxis columns = axes.back();
   axes.pop_back();
@@ -85,19 +84,8 @@ void schedule_copy(const Operand& from, const Operand& to, Schedule& schedule) {
 
 }  // namespace
 
-// out, pieces...  Parameters: for each piece, its offset and strides within `out`. Later pieces overwrite
-// earlier ones.
 void assemble(const Instruction& instruction, Schedule& schedule) {
-  auto parameter = instruction.parameters.begin();
-  for (size_t i = 1; i < instruction.operands.size(); ++i) {
-    const Operand& piece = instruction.operands[i];
-    Operand place = instruction.operands[0];
-    place.offset += *parameter++ * item_size(place.dtype);
-    place.shape = piece.shape;
-    place.strides.assign(parameter, parameter + piece.rank());
-    parameter += piece.rank();
-    schedule_copy(piece, place, schedule);
-  }
+  for_pieces(instruction, [&](const Operand& piece, const Operand& place) { schedule_copy(piece, place, schedule); });
 }
 
 }  // namespace mlcore::cpu

@@ -14,10 +14,7 @@ class Reader {
  public:
   Reader(const Operand& operand, const Operand& out, Schedule& schedule)
       : operand_(operand), chunk_(schedule.local<T>(kChunk)) {
-    for (Index dim : memory_order(out)) {
-      const Index own = dim - (out.rank() - operand.rank());
-      walk_.add_inner(out.shape[dim], own < 0 || operand.shape[own] == 1 ? 0 : operand.strides[own]);
-    }
+    for (Index dim : memory_order(out)) walk_.add_inner(out.shape[dim], broadcast_stride(operand, out, dim));
     // Beside an output of one value nothing counts as a scalar, so an update always writes to its real state.
     is_scalar_ = walk_.is_flat() && walk_.inner().step == 0;
     has_type_ = operand.dtype == (std::is_same_v<T, float> ? DType::float32 : DType::int64);

@@ -3,26 +3,10 @@
 // meets an edge.
 #pragma once
 
+#include "correlation.h"
 #include "cpu/stages.h"
 
 namespace mlcore::cpu {
-
-// One spatial axis: output i reads inputs i · stride + tap · dilation - padding.
-struct ConvAxis {
-  Index inputs, outputs, taps, stride, padding, dilation;
-
-  Index reach() const { return taps ? (taps - 1) * dilation + 1 : 1; }
-  Index extent() const { return (outputs - 1) * stride + reach(); }
-  bool overhangs() const { return padding > 0 || extent() - padding > inputs; }
-  // Every input by itself, as if there were no convolution along this axis.
-  static ConvAxis plain(Index size) { return {size, size, 1, 1, 0, 1}; }
-};
-
-// Images, or the prologue that computes them.
-struct Images {
-  Operand operand;
-  std::vector<Instruction> prologue = {};
-};
 
 class Patches {
  public:

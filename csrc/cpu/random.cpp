@@ -1,21 +1,12 @@
-// Random numbers that depend on a key and their position alone, and so not on the threads.
+// Random tensors.
 #include "cpu/kernels.h"
 #include "cpu/vector_math.h"
+#include "draws.h"
 
 namespace mlcore::cpu {
 namespace {
 
-// Scrambles a counter with a 64-bit key. The multipliers are MurmurHash3's.
-BitsVec random_bits(BitsVec counter, uint64_t key) {
-  BitsVec bits = counter + static_cast<uint32_t>(key);
-  bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
-  bits = (bits ^ (bits >> 13) ^ static_cast<uint32_t>(key >> 32)) * 0xc2b2ae35u;
-  bits = (bits ^ (bits >> 16)) * 0x85ebca6bu;
-  return bits ^ (bits >> 15);
-}
-
 // Fills the first operand with draw(uniform, setting), from the key and the setting that follow it.
-// uniform(i) gives the i-th of a position's numbers from [0, 1).
 template <class Draw>
 void schedule_draws(const Instruction& instruction, Schedule& schedule, double cycles, Draw draw) {
   const Operand &out = instruction.operands[0], &key = instruction.operands[1],
@@ -31,9 +22,8 @@ void schedule_draws(const Instruction& instruction, Schedule& schedule, double c
                    const uint64_t position = own.begin + i;
                    const auto uniform = [&](uint64_t which) {
                      const BitsVec counter = (BitsVec)lane_numbers() + static_cast<uint32_t>(position);
-                     const BitsVec bits =
-                         random_bits(counter, (seed + which * 0x9e3779b97f4a7c15) ^ (position >> 32 << 32));
-                     return __builtin_convertvector((IntVec)(bits >> 8), Vec) * 0x1p-24f;
+                     const BitsVec bits = draws::random_bits(seed, which, counter, position >> 32);
+ return __builtin_convertvector((IntVec)bits, Vec) * 0x1p-24f;
                    };
                    store(values + position, draw(uniform, value), lanes);
                  });
@@ -42,20 +32,14 @@ void schedule_draws(const Instruction& instruction, Schedule& schedule, double c
 
 }  // namespace
 
-// mask (dense), key, rate. Each value is 0 with probability `rate` and otherwise 1 / (1 - rate).
+// mask (dense), key, rate
 void dropout_mask(const Instruction& instruction, Schedule& schedule) {
-  schedule_draws(instruction, schedule, 8,
-                 [](auto uniform, float rate) { return uniform(0) < rate ? Vec{} : splat(1 / (1 - rate)); });
+  schedule_draws(instruction, schedule, 8, draws::DropoutMask{});
 }
 
-// noise (dense), key, deviation. By Box and Muller's method, with the sine's Taylor series.
+// noise (dense), key, deviation
 void normal_noise(const Instruction& instruction, Schedule& schedule) {
-  schedule_draws(instruction, schedule, 35, [](auto uniform, float deviation) {
-    const Vec angle = (uniform(1) - 0.5f) * 3.14159265f, square = angle * angle;
-    Vec sine = square * (1.0f / 362880) - 1.0f / 5040;
-    for (float c : {1.0f / 120, -1.0f / 6, 1.0f}) sine = sine * square + c;
-    return deviation * sqrt(-2.0f * log(1.0f - uniform(0))) * sine * angle;
-  });
+  schedule_draws(instruction, schedule, 35, draws::NormalNoise{});
 }
 
 }  // namespace mlcore::cpu

@@ -9,9 +9,6 @@
 
 namespace mlcore::cpu {
 
-constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-constexpr Index round_up(Index a, Index step) { return ceil_div(a, step) * step; }
-
 struct Range {
   Index begin, end;
   Index size() const { return end - begin; }

@@ -33,21 +33,10 @@ void sgd_nesterov(const Span* spans, Index vectors, Index lanes) {
   sgd_loop<Momentum::nesterov>(spans, vectors, lanes);
 }
 
-// State: mean, square, steps taken with this one. Settings: rate, 1 - beta1, 1 - beta2, epsilon, decay,
-// shrink.
+// State: mean and square. The settings are those of AdamStep.
 void adam(const Span* spans, Index vectors, Index lanes) {
   const Span weights = spans[0], gradients = spans[1], means = spans[2], squares = spans[3];
-  const auto scalar = [&](int i) { return *spans[i].data; };
-  const auto correction = [&](float gain) {
-    return -std::expm1(scalar(4) * std::log1p(-gain));
-  };  // 1 - beta^t
-  const formula::AdamStep step{.rate = scalar(5) / correction(scalar(6)),
-                               .correction = 1 / std::sqrt(correction(scalar(7))),
-                               .mean_gain = scalar(6),
-                               .square_gain = scalar(7),
-                               .epsilon = scalar(8),
-                               .decay = scalar(9),
-                               .shrink = scalar(10)};
+  const auto step = formula::AdamStep::from([&](int i) { return *spans[4 + i].data; });
   for_each_vector(vectors, lanes, [&](Index i, Index lanes) {
     Vec weight = load(weights.at(i), lanes), mean = load(means.at(i), lanes),
         square = load(squares.at(i), lanes);

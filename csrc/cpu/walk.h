@@ -1,21 +1,10 @@
 // Visiting the elements of strided operands.
 #pragma once
 
-#include <numeric>
-
 #include "cpu/schedule.h"
+#include "operands.h"
 
 namespace mlcore::cpu {
-
-// The dimensions of `operand`, from the outermost in memory to the innermost.
-inline Indices memory_order(const Operand& operand) {
-  Indices order(operand.rank());
-  std::iota(order.begin(), order.end(), 0);
-  for (size_t i = 1; i < order.size(); ++i)
-    for (size_t j = i; j > 0 && operand.strides[order[j]] > operand.strides[order[j - 1]]; --j)
-      std::swap(order[j], order[j - 1]);
-  return order;
-}
 
 // Nested loops over one operand, outermost first. Loops that continue one another are merged.
 class Walk {
@@ -62,21 +51,5 @@ class Walk {
   std::vector<Loop> outer_;
   Loop inner_{1, 1};
 };
-
-// Calls body with a value of the C++ type that holds `type`.
-template <class Body>
-void with_type(DType type, Body body) {
-  if (type == DType::int64) return body(int64_t{});
-  if (type == DType::boolean) return body(uint8_t{});
-  body(float{});
-}
-
-template <class To, class From>
-To convert(From value) {
-  if constexpr (std::is_same_v<To, uint8_t>) return value != 0;
-  if constexpr (std::is_same_v<To, int64_t> && std::is_same_v<From, float>)
-    if (!(value > -0x1p63f && value < 0x1p63f)) return INT64_MIN;  // as x86 does; C++ leaves it undefined
-  return static_cast<To>(value);
-}
 
 }  // namespace mlcore::cpu

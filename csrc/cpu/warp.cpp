@@ -1,23 +1,10 @@
 // Shifting, flipping and scaling images, each by its own amounts.
 #include "cpu/kernels.h"
 #include "cpu/simd.h"
+#include "sample.h"
 
 namespace mlcore::cpu {
 namespace {
-
-// A position along one side, between two pixels. Outside the image both weights are 0.
-struct Sample {
-  int32_t low, high;
-  float low_weight, high_weight;
-
-  static Sample at(float position, Index size) {
-    if (!(position >= -0.5f && position <= size - 0.5f)) return {0, 0, 0, 0};
-    const float inside = std::clamp<float>(position, 0, size - 1);
-    const auto low = std::min<Index>(inside, size - 1);
-    return {static_cast<int32_t>(low), static_cast<int32_t>(std::min(low + 1, size - 1)), 1 - (inside - low),
-            inside - low};
-  }
-};
 
 // out[j] = row[first + j · step], for a step of 1 or -1.
 void shift_row(const float* row, Index size, Index first, Index step, float* out, Index width) {

@@ -176,7 +176,7 @@ class WinogradCorrelator : public Correlator {
 
   void prefetch_weights(const Frame& frame, Range ins, Range outs, Prefetcher& prefetcher) const {
     for (Index tap = 0; tap < 9; ++tap)
-      prefetcher.add(c_.tap(frame, tap / 3, tap % 3).from(ins.begin, outs.begin), ins.size(), outs.size());
+      prefetcher.add(tap_weights(frame, c_, tap / 3, tap % 3).from(ins.begin, outs.begin), ins.size(), outs.size());
   }
 
   // U[plane][in][out], a square of channels at a time.
@@ -187,7 +187,7 @@ class WinogradCorrelator : public Correlator {
         const Index rows = std::min(kLanes, ins.end - in), columns = std::min(kLanes, outs.end - out);
         for (Index i = 0; i < 3; ++i)
           for (Index j = 0; j < 3; ++j)
-            pack_matrix(c_.tap(frame, i, j).from(in, out), rows, columns, taps[i][j][0], kLanes);
+            pack_matrix(tap_weights(frame, c_, i, j).from(in, out), rows, columns, taps[i][j][0], kLanes);
         float* const corner = u + (in - ins.begin) * w_.u.width + out - outs.begin;
         for (Index row = 0; row < rows; ++row)
           transform<3, 6, from_kernel>([&](Index i, Index j) { return load(taps[i][j][row]); },

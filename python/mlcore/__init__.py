@@ -6,7 +6,7 @@ from types import ModuleType
 # The tensor layer's modules refer to one another, and load in this order alone.
 from mlcore._tensor import Tensor  # isort: skip
 
-from mlcore import device, nn, optim
+from mlcore import cuda, device, nn, optim
 from mlcore.compiled import compile
 from mlcore.compiler.spec import BOOL as bool
 from mlcore.compiler.spec import FLOAT32 as float32
@@ -14,7 +14,6 @@ from mlcore.compiler.spec import INT64 as int64
 from mlcore.compiler.spec import INT64 as long
 from mlcore.creation import (
     arange,
-    from_dlpack,
     full,
     ones,
     ones_like,
@@ -26,7 +25,8 @@ from mlcore.creation import (
     zeros,
     zeros_like,
 )
-from mlcore.device import get_num_threads, set_num_threads
+from mlcore.device import get_default_device, get_num_threads, set_default_device, set_num_threads
+from mlcore.dlpack import from_dlpack
 from mlcore.methods import (
     abs,
     argmax,
@@ -69,6 +69,7 @@ __all__ = [
     "clamp",
     "compile",
     "cos",
+    "cuda",
     "device",
     "enable_grad",
     "exp",
@@ -76,6 +77,7 @@ __all__ = [
     "float32",
     "from_dlpack",
     "full",
+    "get_default_device",
     "get_num_threads",
     "int64",
     "is_grad_enabled",
@@ -96,6 +98,7 @@ __all__ = [
     "randn_like",
     "randperm",
     "relu",
+    "set_default_device",
     "set_num_threads",
     "sigmoid",
     "sin",

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mlcore import autograd, creation, random, tape
+from mlcore import autograd, creation, dlpack, random, tape
 from mlcore import device as devices
-from mlcore._native import start_recorder
+from mlcore._native import Buffer, start_recorder
 from mlcore.compiler.spec import BOOL, FLOAT32, INT64, SCALAR, DType, Shape, Spec
 from mlcore.ops import copy, elementwise, indexing, matmul, reduce, softmax, views, writing
 
@@ -66,7 +66,13 @@ class Tensor:
 
     @property
     def device(self) -> str:
-        return "cpu"
+        values = [self._data] if self._tape is None else self._tape.values
+        homes = (value.device for value in values if type(value) is Buffer and not value.is_guest)
+        return next(homes, None) or devices.get_default_device()
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self.device != "cpu"
 
     def dim(self) -> int:
         return self.ndim
@@ -89,21 +95,25 @@ class Tensor:
         if self._tape is not None:
             return f"tensor(<not computed yet>, shape={self.shape})"
         values = np.array2string(self.numpy(), precision=4, separator=", ", prefix="tensor(")
-        return f"tensor({values}{', requires_grad=True' * self._requires_grad})"
+        device = f", device={self.device!r}" * (self.device != devices.get_default_device())
+        return f"tensor({values}{device}{', requires_grad=True' * self._requires_grad})"
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec or not self.shape else repr(self)
 
     # Its values
 
-    def numpy(self) -> creation.Array:
-        """A C-contiguous copy of the values."""
+    def _require_value(self) -> None:
         if self._tape is not None or (tape.mode.tape is not None and self in tape.mode.tape.writes):
             raise (
                 tape.stranded_error()
                 if tape.mode.tape is None
                 else tape.needs_eager_error("read a tensor's value")
             )
+
+    def numpy(self) -> creation.Array:
+        """A C-contiguous copy of the values, from any device."""
+        self._require_value()
         source = self
         if not self._spec.is_contiguous:
             with tape.recording(None):
@@ -143,21 +153,17 @@ class Tensor:
             raise ValueError("a tensor's values can only be exported as a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        if options.get("copy") is False:
-            raise BufferError("a tensor's values can only be exported as a copy")
-        return self.numpy().__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0  # the CPU
+    __dlpack__ = dlpack.export
+    __dlpack_device__ = dlpack.location
 
     def __getstate__(self) -> Any:
-        return self.numpy(), self._spec.order, self._requires_grad
+        return self.numpy(), self._spec.order, self._requires_grad, self.device
 
     def __setstate__(self, state: Any) -> None:
-        values, order, requires_grad = state
+        values, order, requires_grad, device = state
+        device = device if device == "cpu" or device in devices.available() else None
         with tape.recording(None):
-            self._become(copy.to_order(creation.tensor(values), order))
+            self._become(copy.to_order(creation.tensor(values, device=device), order))
         self._requires_grad = requires_grad
 
     # Gradients
@@ -196,7 +202,11 @@ class Tensor:
         self._grad = value
 
     def _clear_grad(self, set_to_none: builtins.bool) -> None:
-        self._grad = None if set_to_none or self._grad is None else creation.filled(self._spec.compact(), 0.0)
+        self._grad = (
+            None
+            if set_to_none or self._grad is None
+            else creation.filled(self._spec.compact(), 0.0, self.device)
+        )
 
     @property
     def data(self) -> Tensor:
@@ -234,17 +244,22 @@ class Tensor:
 
     # Types and copies
 
-    def to(self, *targets: Any, dtype: Any = None, device: Any = None) -> Tensor:
-        """Takes a device, a dtype, or both."""
+    def to(
+        self, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: builtins.bool = False
+    ) -> Tensor:
+        """Takes a device, a dtype, or both. `non_blocking` changes nothing: a copy waits only as long as it must."""
         for target in targets:
             device, dtype = (target, dtype) if isinstance(target, str) else (device, target)
-        devices.check(device)
-        if dtype is None or self.dtype == dtype:
-            return self
-        return copy.to_spec(self, self._spec.compact(creation.as_dtype(dtype)))
+        x = self if device is None else copy.to_device(self, devices.resolve(device))
+        if dtype is None or x.dtype == dtype:
+            return x
+        return copy.to_spec(x, x._spec.compact(creation.as_dtype(dtype)))
 
     def cpu(self) -> Tensor:
-        return self
+        return self.to("cpu")
+
+    def cuda(self) -> Tensor:
+        return self.to("cuda")
 
     def float(self) -> Tensor:
         return self if self._spec.dtype is FLOAT32 else self.to(FLOAT32)
@@ -367,4 +382,4 @@ class Tensor:
         return self.copy_(0)
 
 
-start_recorder(tape, Tensor, creation.tensor)
+start_recorder(tape, Tensor, creation.guest)

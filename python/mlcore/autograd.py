@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from mlcore._native import add_entry, new_tensor, slot_of, write_clock
+from mlcore._native import Buffer, add_entry, new_tensor, slot_of, write_clock
 from mlcore.compiler.spec import Spec
 from mlcore.op import Call
 from mlcore.ops import copy, elementwise
@@ -59,7 +59,11 @@ def backward(root: Tensor, gradient: Tensor | None, retain_graph: bool) -> None:
     plan = _plans.get(key) or _plans.put(key, _BackwardPlan(history, seed_spec, earlier_specs, retain_graph))
     if write_clock() > history.oldest:
         history.check_unchanged(plan.reads)
+    if plan.changes_device:
+        values = [value.copy_to(root.device) if type(value) is Buffer else value for value in values]
     for (slot, spec), buffer in zip(plan.results, plan.program.run(values)):
+        if plan.changes_device:
+            buffer.move_to(history.leaves[slot].device)
         history.leaves[slot]._grad = new_tensor(spec, buffer)
     if not retain_graph:
         for origin in history.origins:
@@ -153,6 +157,7 @@ class _BackwardPlan:
                 self.results.append((slot, spec))
                 wanted.append(gradient._slot)
         self.program = Program(tape, wanted, bound, replayed)
+        self.changes_device = any(type(origin.call.op) is copy.Transfer for origin in history.origins)
         self.reads = self.program.inputs_read()
 
 

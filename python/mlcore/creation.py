@@ -14,7 +14,7 @@ from mlcore import device as devices
 from mlcore._native import Buffer, new_tensor
 from mlcore.compiler.spec import BOOL, FLOAT32, INT64, DType, Shape, Spec, dense
 from mlcore.ops import copy
-from mlcore.tape import recording
+from mlcore.tape import mode, recording
 
 if TYPE_CHECKING:
     from mlcore._tensor import Tensor
@@ -56,26 +56,35 @@ def clean_array(data: Any, dtype: DType | None = None) -> Array:
 
 
 def as_tensor(data: Any) -> Tensor:
-    """A tensor as it is; anything else, copied into one."""
-    return data if isinstance(data, _tensor.Tensor) else tensor(data)
+    """A tensor as it is; anything else, copied into a guest."""
+    return data if isinstance(data, _tensor.Tensor) else guest(data)
+
+
+def guest(data: Any, dtype: DType | None = None) -> Tensor:
+    """A tensor without a device of its own. It goes wherever it is used, as does what is computed from guests alone."""
+    return _copied(clean_array(data, dtype), None)
+
+
+def _copied(array: Array, device: str | None) -> Tensor:
+    return new_tensor(contiguous_spec(array.shape, array.dtype), Buffer.from_array(array, device))
+
+
+def _home(device: Any) -> str | None:
+    """What a recorded function makes is a guest, since its plan has no device until it runs."""
+    name = devices.resolve(device)
+    return name if mode.tape is None else None
 
 
 def tensor(data: Any, dtype: Any = None, device: Any = None, requires_grad: bool = False) -> Tensor:
     """Copies an array, a list or a number. Floats become float32, and integers int64."""
-    devices.check(device)
-    array = clean_array(data, None if dtype is None else as_dtype(dtype))
-    result = new_tensor(contiguous_spec(array.shape, array.dtype), Buffer.from_array(array))
+    result = _copied(clean_array(data, None if dtype is None else as_dtype(dtype)), _home(device))
     return result.requires_grad_() if requires_grad else result
 
 
-def from_dlpack(data: Any) -> Tensor:
-    """Copies another library's tensor."""
-    return tensor(np.from_dlpack(data))
-
-
-def filled(spec: Spec, value: float) -> Tensor:
+def filled(spec: Spec, value: float, device: str | None) -> Tensor:
+    """Without a device, it is a guest."""
     with recording(None):
-        return copy.to_spec(tensor(value, spec.dtype).expand(spec.shape), spec)
+        return copy.to_spec(_copied(clean_array(value, spec.dtype), device).expand(spec.shape), spec)
 
 
 def _sizes(sizes: tuple[Any, ...]) -> Shape:
@@ -88,9 +97,8 @@ def _sizes(sizes: tuple[Any, ...]) -> Shape:
 def full(
     size: Any, fill_value: float, *, dtype: Any = None, device: Any = None, requires_grad: bool = False
 ) -> Tensor:
-    devices.check(device)
     dtype = clean_array(fill_value).dtype if dtype is None else as_dtype(dtype)
-    return filled(dense(_sizes((size,)), dtype), fill_value).requires_grad_(requires_grad)
+    return filled(dense(_sizes((size,)), dtype), fill_value, _home(device)).requires_grad_(requires_grad)
 
 
 def zeros(*size: Any, **options: Any) -> Tensor:
@@ -110,16 +118,21 @@ def rand(*size: Any, **options: Any) -> Tensor:
     return tensor(random.generator().random(_sizes(size), np.float32), **options)
 
 
+def _like(input: Any, options: dict[str, Any]) -> dict[str, Any]:
+    x = as_tensor(input)
+    return {"dtype": x.dtype, "device": x.device, **options}
+
+
 def zeros_like(input: Any, **options: Any) -> Tensor:
-    return zeros(input.shape, **{"dtype": as_tensor(input).dtype, **options})
+    return zeros(input.shape, **_like(input, options))
 
 
 def ones_like(input: Any, **options: Any) -> Tensor:
-    return ones(input.shape, **{"dtype": as_tensor(input).dtype, **options})
+    return ones(input.shape, **_like(input, options))
 
 
 def randn_like(input: Any, **options: Any) -> Tensor:
-    return randn(input.shape, **options)
+    return randn(input.shape, **_like(input, {"dtype": FLOAT32, **options}))
 
 
 def randperm(n: int, **options: Any) -> Tensor:

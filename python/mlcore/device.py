@@ -1,38 +1,143 @@
-"""Where kernels run: the device, its instruction set and its threads."""
+"""Where kernels run: the device, its precision, the instruction set and the threads."""
 
 import contextlib
+import functools
+import itertools
 import math
 import operator
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mlcore import _native
 from mlcore._native import has_openmp, instruction_sets, peak_gflops
 
 __all__ = [
     "available",
+    "get_default_device",
     "get_num_threads",
+    "gpu",
     "has_openmp",
     "instruction_set",
     "instruction_sets",
     "overridden",
     "peak_gflops",
+    "precision",
+    "set_default_device",
     "set_num_threads",
 ]
 
 MOST_THREADS = 1024
+PRECISIONS = ("float32", "tf32", "bf16")  # Precision in backend.h
+_GPUS = ("cuda", "cuda-emulated")  # a process opens one at most
 
+_gpu: str | None = None
 _instruction_set = os.environ.get("MLCORE_ISA") or instruction_sets()[0]
+
+
+class Gpu(NamedTuple):
+    name: str
+    capability: int  # 90 for compute capability 9.0
+    multiprocessors: int
+    free_bytes: int
+    has_tensor_cores: bool  # that this build can use
 
 
 def available() -> list[str]:
     """The devices that tensors can live on."""
-    return ["cpu"]
+    default = os.environ.get("MLCORE_DEVICE")
+    usable = (name for name in sorted(_GPUS, key=lambda name: name != default) if not obstacle(name))
+    return ["cpu", *itertools.islice(usable, 1)]
 
 
-def check(device: object) -> None:
-    if device is not None and str(device) not in available():
-        raise ValueError(f"device {device!r} is not available: choose from {available()}")
+@functools.cache
+def obstacle(name: str) -> str | None:
+    """Opens a GPU, or says why it can't be used."""
+    global _gpu
+    path = _library(name.replace("-", "_"))
+    if not os.path.exists(path):
+        remedy = (
+            "install it again with nvcc 12.3 or later on the PATH" if name == "cuda" else "that is for tests"
+        )
+        return f"this build of mlcore has no kernels for it: {remedy}"
+    if _gpu is not None:
+        return f"this process already uses {_gpu}"
+    try:
+        _native.open_gpu(name, path)
+    except (RuntimeError, MemoryError) as error:
+        return str(error)
+    _gpu = name
+    # A GPU doesn't survive a fork, so there the CPU takes over.
+    os.register_at_fork(after_in_child=lambda: _native.set_default_device("cpu"))
+    return None
+
+
+def resolve(device: object) -> str:
+    """The name of a device that is ready for use. None is the default device."""
+    if device is None:
+        return _native.default_device()
+    name = str(device).removesuffix(":0")
+    if name == "cpu":
+        return name
+    if name not in _GPUS:
+        hint = ". mlcore uses one GPU, which CUDA_VISIBLE_DEVICES chooses" * name.startswith("cuda:")
+        raise ValueError(f"device {device!r} is not available: choose from {available()}{hint}")
+    if reason := obstacle(name):
+        raise ValueError(f"device {name!r} is not available: {reason}")
+    return name
+
+
+def first_default() -> str:
+    """The native code asks for this when it first needs a default device."""
+    if not (chosen := os.environ.get("MLCORE_DEVICE")):
+        return "cpu" if obstacle("cuda") else "cuda"
+    try:
+        return resolve(chosen)
+    except ValueError as error:
+        raise ValueError(f"MLCORE_DEVICE: {error}") from None
+
+
+def get_default_device() -> str:
+    """Where new tensors go: to the GPU if there is a usable one, unless MLCORE_DEVICE names a device."""
+    return _native.default_device()
+
+
+def set_default_device(device: object) -> None:
+    _native.set_default_device(first_default() if device is None else resolve(device))
+
+
+def gpu() -> Gpu:
+    """Describes the GPU, once a tensor is on it or `available` has listed it."""
+    return Gpu(*_native.gpu_facts())
+
+
+def check_precision(name: str) -> str:
+    if name not in PRECISIONS:
+        raise ValueError(f"precision must be 'float32', 'tf32' or 'bf16', not {name!r}")
+    return name
+
+
+@contextlib.contextmanager
+def precision(name: str) -> Iterator[None]:
+    """Inside, this thread's products and convolutions may round their operands to "tf32" or "bf16".
+
+    That lets a GPU use its tensor cores. Storage, sums and updates stay float32, as does all else without them.
+    """
+    earlier = _native.set_precision(PRECISIONS.index(check_precision(name)))
+    try:
+        yield
+    finally:
+        _native.set_precision(earlier)
+
+
+@contextlib.contextmanager
+def deferring_faults() -> Iterator[None]:
+    """Inside, a step on the GPU returns at once, and raises what it finds wrong when its loss is read."""
+    earlier = _native.defer_faults(True)
+    try:
+        yield
+    finally:
+        _native.defer_faults(earlier)
 
 
 def instruction_set() -> str:
@@ -53,11 +158,17 @@ def set_num_threads(count: int) -> None:
 
 @contextlib.contextmanager
 def overridden(
-    isa: str | None = None, threads: int | None = None, poison: bool = False, winograd: bool | None = None
+    isa: str | None = None,
+    threads: int | None = None,
+    poison: bool = False,
+    winograd: bool | None = None,
+    device: str | None = None,
+    multiprocessors: int | None = None,
 ) -> Iterator[None]:
     """Changes the whole process's settings for a while, to check kernels.
 
-    `poison` fills every output and arena with NaN first, so that an unwritten element shows.
+    `poison` fills every output and arena with NaN first, so that an unwritten element shows. `device` becomes the
+    default, and a GPU cuts its work as if it had that many `multiprocessors`.
     """
     with contextlib.ExitStack() as restore:
         restore.callback(_native.set_poison, _native.set_poison(poison))
@@ -69,7 +180,16 @@ def overridden(
         if threads is not None:
             restore.callback(_native.set_thread_count, _native.set_thread_count(0))
             set_num_threads(threads)
+        if device is not None:
+            restore.callback(set_default_device, get_default_device())
+            set_default_device(device)
+        if multiprocessors is not None:
+            restore.callback(_native.assume_multiprocessors, _native.assume_multiprocessors(multiprocessors))
         yield
+
+
+def _library(name: str) -> str:
+    return os.path.join(os.path.dirname(_native.__file__), f"_kernels_{name}.so")
 
 
 def _checked(name: str) -> str:
@@ -80,7 +200,7 @@ def _checked(name: str) -> str:
 
 def _use_instruction_set(name: str) -> None:
     global _instruction_set
-    _native.load_kernels(os.path.join(os.path.dirname(_native.__file__), f"_kernels_{_checked(name)}.so"))
+    _native.load_kernels(_library(_checked(name)))
     _instruction_set = name
 
 

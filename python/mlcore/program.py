@@ -59,8 +59,8 @@ class Program:
 
 
 def owned(value: Any) -> Buffer:
-    """A buffer as it is, or a copy of an array that was only borrowed for a run."""
-    return value if isinstance(value, Buffer) else Buffer.from_array(value)
+    """A buffer as it is, or a guest copy of an array that was only borrowed for a run."""
+    return value if isinstance(value, Buffer) else Buffer.from_array(value, None)
 
 
 def _build_graph(tape: Tape, replayed: int) -> tuple[Graph, list[list[Ref]]]:

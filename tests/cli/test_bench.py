@@ -5,6 +5,8 @@ import pytest
 from mlcore.cli import main
 from mlcore.selftest import benchmarks, timing
 
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
 
 @pytest.mark.parametrize(
     ("family", "name"),

@@ -57,11 +57,11 @@ def test_a_mistake_gives_one_line_and_status_2(capsys, argv, hint):
 
 def pretend_checks(monkeypatch, *errors):
     results = [
-        check.Result(family="gemm", case=f"case {index}", isa="avx2", threads=3, error=error)
+        check.Result(family="gemm", case=f"case {index}", kernels="avx2", width=3, error=error)
         for index, error in enumerate(errors)
     ]
 
-    def run(progress):
+    def run(progress, only):
         for result in results:
             progress(result)
         return results
@@ -79,7 +79,7 @@ def test_a_failed_check_is_named_and_gives_status_1(capsys, monkeypatch):
     pretend_checks(monkeypatch, None, "off by 3")
     assert main(["check"]) == 1
     out = capsys.readouterr().out
-    assert "FAILED gemm case 1 (avx2, threads: 3): off by 3" in out
+    assert "FAILED gemm case 1 (avx2, width 3): off by 3" in out
     assert "1 of 2 checks failed" in out
 
 
@@ -92,7 +92,7 @@ def test_check_as_json(capsys, monkeypatch):
 
 
 def test_ctrl_c_ends_quietly(capsys, monkeypatch):
-    def interrupted(progress):
+    def interrupted(progress, only):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(check, "run", interrupted)

@@ -17,13 +17,15 @@ case = Family("test")
 
 
 def errors(case):
-    return [result.error for result in check.check([case], [1])]
+    return [result.error for result in check.check(case, {"cpu": [1]})]
 
 
+@pytest.mark.parametrize("device", dict.fromkeys(["cpu", mlcore.get_default_device()]))
 @pytest.mark.parametrize("family", sorted({case.family for case in CASES}))
-def test_kernels_match_the_reference(family):
-    results = list(check.check([case for case in CASES if case.family == family], [1, 2, 3, 7]))
-    failures = [f"{r.case} on {r.isa}, {r.threads} threads: {r.error}" for r in results if r.error]
+def test_kernels_match_the_reference(family, device):
+    widths = {device: [1, 2, 3, 7] if device == "cpu" else [1, 132]}
+    results = [result for case in CASES if case.family == family for result in check.check(case, widths)]
+    failures = [f"{r.case} on {r.kernels}, width {r.width}: {r.error}" for r in results if r.error]
     assert not failures, f"{len(failures)} of {len(results)} failed:\n" + "\n".join(failures[:30])
 
 
@@ -39,9 +41,9 @@ def test_a_case_has_the_same_data_every_time():
 def test_run_covers_each_instruction_set_and_reports_progress(monkeypatch):
     monkeypatch.setattr(check, "CASES", CASES[:3])
     ticks = []
-    results = check.run(lambda: ticks.append(None))
+    results = check.run(lambda: ticks.append(None), "cpu")
     assert len(ticks) == 3
-    assert [(r.case, r.isa, r.error) for r in results] == [
+    assert [(r.case, r.kernels, r.error) for r in results] == [
         (case.name, isa, None) for case in CASES[:3] for isa in mlcore.device.instruction_sets()
     ]
 

@@ -41,7 +41,8 @@ def test_threads_predict_with_one_model(mlp, rng):
     assert mlp.training
 
 
-def test_a_fork_after_a_parallel_kernel():
+def test_a_fork_after_a_parallel_kernel(monkeypatch):
+    monkeypatch.setenv("MLCORE_DEVICE", "cpu")
     script = """
         expected = trainer.predict(x)
         if not os.fork():

@@ -1,4 +1,4 @@
-"""Time the kernels on this machine, beside its measured peak."""
+"""Time the kernels on the default device, beside its measured peak."""
 
 import argparse
 from typing import Any
@@ -21,7 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cases = select(arguments.kernel, arguments.seed, arguments.filter)
+    on_gpu = device.get_default_device() != "cpu"
+    cases = select(arguments.kernel, arguments.seed, arguments.filter, on_gpu)
     facts, peak = describe(), device.peak_gflops()
     results = []
     with progress_bar("timing", len(cases)) as bar:
@@ -32,7 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print_json({**facts, "peak_gflops": peak, "results": results})
     else:
-        print("{processor}, {instruction_set}, threads: {threads}.".format(**facts), end=" ")
+        print(
+            ("{gpu}." if on_gpu else "{processor}, {instruction_set}, threads: {threads}.").format(**facts),
+            end=" ",
+        )
         print(f"Measured peak: {peak:.0f} GFLOP/s.")
         print("Bandwidth is compared with a plain copy of the same working set.\n")
         print_table([_row(result) for result in results])
@@ -42,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _seconds(case: Case) -> float:
     call = TensorRunner(mlcore).prepare(case)
     assert call is not None, "mlcore has every kernel"
-    return median_seconds(call, _BUDGET_SECONDS)
+    on_gpu = device.get_default_device() != "cpu"
+    return median_seconds(call, _BUDGET_SECONDS, mlcore.cuda.synchronize if on_gpu else None)
 
 
 def _measure(case: Case, peak_gflops: float) -> dict[str, Any]:

@@ -7,6 +7,12 @@ from dataclasses import asdict
 from mlcore.cli.output import print_json, print_table, progress_bar
 
 
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", help="check only this one (default: the CPU, and the GPU if it is in use)"
+    )
+
+
 def run(arguments: argparse.Namespace) -> int:
     from mlcore.selftest import check
 
@@ -15,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
         def advance(*_: object) -> None:
             bar.update()
 
-        results = check.run(progress=advance)
+        results = check.run(advance, arguments.device)
     failures = [result for result in results if result.error is not None]
 
     if arguments.json:
@@ -31,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
         )
         print()
         for r in failures:
-            print(f"FAILED {r.family} {r.case} ({r.isa}, threads: {r.threads}): {r.error}")
+            print(f"FAILED {r.family} {r.case} ({r.kernels}, width {r.width}): {r.error}")
         verdict = f"{len(failures)} of {len(results)} checks failed"
         verdict = verdict if failures else f"All {len(results)} checks passed"
-        print(f"{verdict} (instruction sets: {', '.join(dict.fromkeys(r.isa for r in results))}).")
+        print(f"{verdict} (kernels: {', '.join(dict.fromkeys(r.kernels for r in results))}).")
     return 1 if failures else 0

@@ -13,6 +13,7 @@ Rewrite = Callable[[Graph], None]
 TAKES_BIAS = {"matmul", "conv2d"}
 TAKES_PROLOGUE = {"conv2d", "conv2d_weight_gradient", "pool"}
 SGD_KERNELS = {"sgd", "sgd_momentum", "sgd_nesterov"}
+MOST_STAGES = 6  # in an epilogue: on a GPU they travel among the kernel's arguments
 MOST_SGD_DEPTH = 2048  # a fused update needs each sum in one piece, and a longer one falls out of cache
 
 
@@ -64,7 +65,7 @@ def fuse_formulas(graph: Graph) -> None:
 
     def merge(host: Node, formula: Node, position: int) -> bool:
         ours, theirs = channel_counts(formula), channel_counts(host)
-        if ours is None or theirs is None or len(ours | theirs) > 1:
+        if ours is None or theirs is None or len(ours | theirs) > 1 or len(host.epilogue) == MOST_STAGES:
             return False
         host.epilogue.append(as_stage(formula, position))
         return True
@@ -80,7 +81,11 @@ def fuse_channel_sums(graph: Graph) -> None:
         source = wiring.source(node.inputs[0]) if shape else None
         if not shape or not source or (counts := channel_counts(host := source[0])) is None:
             continue
-        if counts <= {shape[1]} and wiring.are_ready(node.inputs[1:], host):
+        if (
+            counts <= {shape[1]}
+            and len(host.epilogue) < MOST_STAGES
+            and wiring.are_ready(node.inputs[1:], host)
+        ):
             host.epilogue.append(as_stage(node, 0))
             del wiring.places[node]
             wiring.producers.update((ref.block, host) for ref in node.results())

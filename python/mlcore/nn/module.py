@@ -7,10 +7,11 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from mlcore import creation
 from mlcore import device as devices
 from mlcore._tensor import Tensor
 from mlcore.compiler.spec import FLOAT32, Shape
-from mlcore.creation import Array, as_dtype, as_tensor, clean_array
+from mlcore.creation import Array, as_dtype, clean_array
 from mlcore.nn.parameter import Parameter
 from mlcore.nn.summary import Summary, summarise
 from mlcore.tape import no_grad
@@ -82,7 +83,8 @@ class Module:
                 f"{name!r} is a parameter, and a {type(value).__name__} in its place would not be trained: "
                 f"assign an nn.Parameter, or call {name}.copy_(values) under mlcore.no_grad()"
             )
-        super().__setattr__(name, as_tensor(value) if name in self._buffers and value is not None else value)
+        is_new_buffer = name in self._buffers and value is not None and not isinstance(value, Tensor)
+        super().__setattr__(name, creation.tensor(value) if is_new_buffer else value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Adds state that isn't trained. It is in `state_dict` if it is persistent."""
@@ -213,16 +215,24 @@ class Module:
             parameter._clear_grad(set_to_none)
 
     def to(self: M, *targets: Any, dtype: Any = None, device: Any = None) -> M:
-        """Takes a device. Parameters are always float32."""
+        """Moves the parameters, gradients and buffers to a device, in place. Parameters are always float32."""
         for target in targets:
             device, dtype = (target, dtype) if isinstance(target, str) else (device, target)
-        devices.check(device)
         if dtype is not None and as_dtype(dtype) != FLOAT32:
             raise TypeError(f"parameters are float32, and can't become {dtype}")
+        if device is not None:
+            name = devices.resolve(device)
+            for x in (*self.parameters(), *self.buffers()):
+                for held in (x, x._grad):
+                    if held is not None:
+                        held._data.move_to(name)
         return self
 
     def cpu(self: M) -> M:
         return self.to("cpu")
+
+    def cuda(self: M) -> M:
+        return self.to("cuda")
 
     # Descriptions
 

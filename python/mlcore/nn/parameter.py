@@ -14,6 +14,8 @@ class Parameter(Tensor):
         with recording(None):
             values = as_tensor(data).detach().float()
             self._become(values if values._spec.is_dense and not values._data.is_stand_in else values.clone())
+        if self._data.is_guest:
+            self._data.move_to(self.device)
         self.requires_grad = requires_grad
 
     def __repr__(self) -> str:

@@ -6,7 +6,8 @@ import contextlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mlcore.compiler.spec import DType, Shape
-from mlcore.creation import zeros
+from mlcore.compiler.spec import dense
+from mlcore.creation import filled
 from mlcore.nn.modes import evaluating
 from mlcore.tables import format_table
 
@@ -45,7 +46,7 @@ def summarise(model: Module, input_shape: Shape, dtype: DType) -> Summary:
         for module in names:
             hooks.callback(module.register_forward_hook(note).remove)
         try:
-            model(zeros(input_shape, dtype=dtype))
+            model(filled(dense(input_shape, dtype), 0, None))
         except ValueError as error:
             raise ValueError(
                 f"summary's input_shape {input_shape}, batch first, doesn't fit: {error}"

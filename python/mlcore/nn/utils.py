@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mlcore._tensor import Tensor
 from mlcore.compiled import compile
-from mlcore.creation import zeros
+from mlcore.creation import guest
 from mlcore.ops.copy import stack
 from mlcore.ops.elementwise import scalar, where
 from mlcore.tape import no_grad
@@ -43,7 +43,7 @@ def clip_grad_norm_(
 
 def clipping(gradients: Sequence[Tensor], max_norm: Tensor, norm_type: float = 2.0) -> tuple[Tensor, Tensor]:
     """The gradients' joint norm, and the factor that brings it within `max_norm`."""
-    gradients = [gradient for gradient in gradients if gradient.numel()] or [zeros(1)]
+    gradients = [gradient for gradient in gradients if gradient.numel()] or [guest([0.0])]
     if norm_type == math.inf:
         norm = stack([gradient.abs().max() for gradient in gradients]).max()
     else:

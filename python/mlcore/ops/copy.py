@@ -11,7 +11,7 @@ from mlcore import creation
 from mlcore.compiler.spec import Shape, Spec, dense
 from mlcore.op import Gradients, Op
 from mlcore.ops import elementwise, views
-from mlcore.tape import apply
+from mlcore.tape import apply, mode, needs_eager_error, recording
 
 if TYPE_CHECKING:
     from mlcore._tensor import Tensor
@@ -49,6 +49,10 @@ class Assemble(Op):
         return [apply(views.Slice, (region,), dy) for region in self.regions] if self.regions else [dy]
 
 
+class Transfer(Assemble):
+    """A copy that then moves to another device. `backward` looks out for these."""
+
+
 class Assign(Op):
     """Overwrites the first input with the second."""
 
@@ -70,6 +74,22 @@ def to_spec(x: Tensor, spec: Spec) -> Tensor:
     return apply(Assemble, (spec,), x)
 
 
+def eagerly(x: Tensor, spec: Spec) -> Tensor:
+    """A copy without a history, which has its values even while a step is being recorded."""
+    with recording(None):
+        return to_spec(x, spec)
+
+
+def to_device(x: Tensor, device: str) -> Tensor:
+    if x._tape is not None or x.device == device:  # a plan runs on one device
+        return x
+    if mode.tape is not None and x._requires_grad and mode.grad_enabled:
+        raise needs_eager_error("move a parameter to another device")
+    result = apply(Transfer, (x._spec.compact(),), x) if mode.tape is None else eagerly(x, x._spec.compact())
+    result._data.move_to(device)
+    return result
+
+
 def to_order(x: Tensor, order: Shape | None) -> Tensor:
     """A copy whose dimensions lie in memory in this order, outermost first."""
     return to_spec(x, creation.contiguous_spec(x._spec.shape, x._spec.dtype, order))
@@ -77,7 +97,7 @@ def to_order(x: Tensor, order: Shape | None) -> Tensor:
 
 def surround(x: Tensor, region: Region, spec: Spec, value: float) -> Tensor:
     """A tensor that holds `x` in the region and `value` elsewhere."""
-    background = creation.tensor(value, spec.dtype).expand(spec.shape)
+    background = creation.guest(value, spec.dtype).expand(spec.shape)
     return apply(Assemble, (spec, (whole(spec.shape), region)), background, x)
 
 

@@ -105,7 +105,7 @@ def operand(value: Any) -> Tensor:
         return scalar(value)
     if type(value) is int:
         return new_tensor(INTEGER, value) if abs(value) < 2**63 else scalar(value)
-    return creation.tensor(value)
+    return creation.guest(value)
 
 
 def formula(name: str, *inputs: Tensor) -> Tensor:

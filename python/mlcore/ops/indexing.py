@@ -101,7 +101,7 @@ def _spelled_out(key: tuple[Any, ...], shape: Shape) -> list[Any]:
             dim = sum(earlier is not None for earlier in items)
             if not item.shape or item.shape != shape[dim : dim + item.ndim]:
                 raise IndexError(f"a mask of shape {item.shape} doesn't fit dim {dim} of shape {shape}")
-            items += map(creation.tensor, np.nonzero(item.numpy()))
+            items += map(creation.guest, np.nonzero(item.numpy()))
         else:
             items += rest if item is ... else [item]
     return items if ellipses else items + rest

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from mlcore import creation
 from mlcore.compiler.spec import FLOAT32, INT64, DType, Shape, Spec, dense
 from mlcore.op import Gradients, Op
@@ -101,7 +103,7 @@ class Extreme(_Reduction):
             tied = (x == outputs[0]) | x.isnan()
             return (elementwise.where(tied, dy / tied.sum(), 0.0),)
         (dim,) = self.dims
-        positions = creation.arange(x.shape[dim]).reshape(-1, *[1] * (x.ndim - dim - 1))
+        positions = creation.guest(np.arange(x.shape[dim])).reshape(-1, *[1] * (x.ndim - dim - 1))
         winners = apply(Extreme, (self.dims, True, self.smallest, True), x)
         return (elementwise.where(positions == winners, dy.reshape(winners.shape), 0.0),)
 

@@ -41,7 +41,10 @@ def write(target: Tensor, value: Any) -> Tensor:
     """Overwrites the tensor with `value`, which is broadcast and converted to fit."""
     _check_writable(target, value)
     with no_grad():
-        source = creation.as_tensor(value).expand(target.shape)
+        source = creation.as_tensor(value)
+        if source is value:
+            source = copy.to_device(source, target.device)
+        source = source.expand(target.shape)
         if mode.tape is None:
             copy.assign(target, source.clone() if any_shared([target._data, source._data]) else source)
         elif target._requires_grad or not target._spec.is_dense:

@@ -117,7 +117,8 @@ class Optimizer:
         return {name: SCALAR if name == "step" else parameter._spec for name in self._state_names}
 
     def _new_state(self, parameter: Tensor) -> list[Buffer]:
-        self._state[parameter] = [filled(spec, 0.0)._data for spec in self._state_specs(parameter).values()]
+        specs = self._state_specs(parameter).values()
+        self._state[parameter] = [_following(filled(spec, 0.0, parameter.device)) for spec in specs]
         return self._state[parameter]
 
     @property
@@ -177,14 +178,17 @@ class Optimizer:
         found = {name: clean_array(array).shape for name, array in arrays.items()}
         if found != (shapes := {name: spec.shape for name, spec in specs.items()}):
             raise ValueError(f"the state of parameter {number} has the shapes {found}, not {shapes}")
-        return [to_spec(tensor(arrays[name]), spec)._data for name, spec in specs.items()]
+        return [
+            _following(to_spec(tensor(arrays[name], device=parameter.device), spec))
+            for name, spec in specs.items()
+        ]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_state": self.state}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(
-            saved, _state={p: [x._data for x in state.values()] for p, state in saved["_state"].items()}
+            saved, _state={p: [*map(_following, state.values())] for p, state in saved["_state"].items()}
         )
 
     def __repr__(self) -> str:
@@ -225,6 +229,13 @@ def _update_program(rules: Sequence[Rule], updated: Sequence[Sequence[Any]]) -> 
         for rule, group in zip(rules, pairs):
             record_updates(tape, rule, group)
     return Program(tape, [], len(tape.values))
+
+
+def _following(state: Tensor) -> Buffer:
+    """As a guest, state follows its parameter to another device."""
+    buffer: Buffer = state._data
+    buffer.is_guest = True
+    return buffer
 
 
 def _in_order(params: Iterable[Any]) -> list[Any]:

@@ -161,6 +161,33 @@ _STANDARD = [
 ]
 
 
+# Sizes that give a GPU enough to do.
+ON_GPU = [
+    gemm(1024, 1024, 1024),
+    gemm(2048, 2048, 2048),
+    gemm(4096, 4096, 4096),
+    gemm(4096, 4096, 4096, "NT"),
+    gemm(4096, 4096, 4096, "TN"),
+    gemm(3001, 2503, 3511),
+    gemm(8, 4096, 4096),
+    gemm(64, 65_536, 64, "TN"),
+    gemm(128, 64, 128, batch=512),
+    conv2d(256, 16, 16, 32, 3),
+    conv2d(32, 64, 64, 56, 3),
+    conv2d(64, 256, 256, 14, 3),
+    conv2d(32, 3, 64, 224, 7, stride=2),
+    conv2d(64, 128, 256, 28, 3, stride=2),
+    conv2d(64, 256, 64, 28, 1),
+    conv2d(64, 128, 128, 28, 3, groups=128),
+    activation("relu", 4096, 8192),
+    activation("gelu", 4096, 8192),
+    cross_entropy(16_384, 1000),
+    cross_entropy(512, 50_257),
+    sgd(1 << 24),
+    sgd(100_000, tensors=60),
+]
+
+
 def _size(rng: Random, low: int, high: int) -> int:
     """Uniform in the logarithm, so that small and large sizes are equally likely."""
     return round(low * math.pow(high / low, rng.random()))
@@ -202,12 +229,14 @@ def _random_cases(family: str, seed: int) -> Iterator[Case]:
             yield case
 
 
-def select(family: str | None = None, seed: int | None = None, text: str = "") -> list[Case]:
+def select(
+    family: str | None = None, seed: int | None = None, text: str = "", on_gpu: bool = False
+) -> list[Case]:
     """The cases of one family, or of all, whose names contain `text`.
 
     A `seed` replaces the standard sizes with sixteen random ones a family, which no kernel was tuned to.
     """
-    cases = _STANDARD
+    cases = ON_GPU if on_gpu else _STANDARD
     if seed is not None:
         cases = [case for name in FAMILIES for case in islice(_random_cases(name, seed), 16)]
     chosen = [case for case in cases if family in (None, case.family) and text in case.name]

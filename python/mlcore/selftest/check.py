@@ -1,8 +1,9 @@
 """Runs the case table and compares each result with the reference."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -14,33 +15,41 @@ from .cases.case import Array, Case, Expected, Problem
 
 @dataclass(frozen=True)
 class Result:
-    """One case on one instruction set and thread count. `error` is None if it passed."""
+    """One case on one set of kernels. `error` is None if it passed."""
 
     family: str
     case: str
-    isa: str
-    threads: int
+    kernels: str  # an instruction set, or a GPU
+    width: int  # the threads, or the multiprocessors that the work was cut for
     error: str | None
 
 
-def run(progress: Callable[[], object] | None = None) -> list[Result]:
-    """Check every case on every instruction set of this machine. `progress` is called after each case."""
+def run(progress: Callable[[], object] | None = None, only: str | None = None) -> list[Result]:
+    """Check every case on the CPU and on the default device, or `only` on one. `progress` is called after each."""
+    devices = dict.fromkeys([device.resolve(only)] if only else ["cpu", device.get_default_device()])
+    # With one multiprocessor, small cases get the tiles that large ones would.
+    widths = {
+        name: [get_num_threads()] if name == "cpu" else [device.gpu().multiprocessors, 1] for name in devices
+    }
     results: list[Result] = []
     for case in CASES:
-        results += check([case], [get_num_threads()])
+        results += check(case, widths)
         if progress is not None:
             progress()
     return results
 
 
-def check(cases: Iterable[Case], thread_counts: Sequence[int]) -> Iterator[Result]:
-    """Run each case on every instruction set and thread count, in memory that is first filled with NaN."""
-    for case in cases:
-        problem = case.build()
-        for isa, threads in product(device.instruction_sets(), thread_counts):
-            with device.overridden(isa=isa, threads=threads, poison=True, winograd=case.allows_winograd):
+def check(case: Case, widths: Mapping[str, Sequence[int]]) -> Iterator[Result]:
+    """Run a case on each device at each of its widths, and on every instruction set, in memory filled with NaN."""
+    problem = case.build()
+    for name, counts in widths.items():
+        for kernels, width in product(device.instruction_sets() if name == "cpu" else [name], counts):
+            settings: dict[str, Any] = (
+                {"isa": kernels, "threads": width} if name == "cpu" else {"multiprocessors": width}
+            )
+            with device.overridden(device=name, poison=True, winograd=case.allows_winograd, **settings):
                 error = _first_error(problem)
-            yield Result(case.family, case.name, isa, threads, error)
+            yield Result(case.family, case.name, kernels, width, error)
 
 
 def _first_error(problem: Problem) -> str | None:

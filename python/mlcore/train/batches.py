@@ -10,14 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from mlcore import device as devices
 from mlcore import random
+from mlcore._native import new_tensor
+from mlcore._tensor import Tensor
 from mlcore.compiled import is_array
-from mlcore.creation import Array, clean_array
+from mlcore.creation import Array, clean_array, contiguous_spec, zeros
 from mlcore.nn import arguments
 
 Batch = tuple[Any, Any]
 
 _CHUNK_BYTES = 1 << 18  # small batches are gathered several at a time, in pieces that stay in cache
+_GPU_CHUNK_BYTES = 1 << 26  # there, in pieces that make the wait for each rare
+_MOST_KEPT_VALUES = 2_000_000_000  # what a tensor on the GPU can hold
 _INFERENCE_VALUES = 1 << 17  # of the input, in one batch
 
 
@@ -58,10 +63,23 @@ class ArrayBatches:
             else arguments.integer("batch_size", batch_size, 1)
         )
         self.shuffle = shuffle
+        self.kept: list[Tensor] = []  # x and y on the GPU
         self.order = np.arange(len(self.x))
         self.bounds = [*range(0, len(self.x), self.size), len(self.x)]
         if joins_last_row and len(self.x) > self.size > 1 and len(self.x) % self.size == 1:
             del self.bounds[-2]
+
+    def keep_on(self, gpu: str) -> None:
+        """Copies the data to the GPU, if it takes at most a third of the room there. The batches are then tensors."""
+        dtypes = [clean_array(data[:1]).dtype for data in (self.x, self.y)]
+        size = sum(data.size * dtype.itemsize for data, dtype in zip((self.x, self.y), dtypes))
+        if size > devices.gpu().free_bytes / 3 or max(self.x.size, self.y.size) > _MOST_KEPT_VALUES:
+            return
+        for data, dtype in zip((self.x, self.y), dtypes):
+            self.kept.append(kept := zeros(data.shape, dtype=dtype, device=gpu))
+            count = max(1, _GPU_CHUNK_BYTES // 16 // max(1, data[:1].nbytes))  # converted a piece at a time
+            for first in range(0, len(data), count):
+                kept[first : first + count] = data[first : first + count]
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -69,16 +87,22 @@ class ArrayBatches:
     def __iter__(self) -> Iterator[Batch]:
         if self.shuffle:
             self.order = random.generator().permutation(len(self.x))
-        per_chunk = max(1, _CHUNK_BYTES // max(1, self.size * self.x[:1].nbytes))
+        chunk_bytes = _GPU_CHUNK_BYTES if self.kept else _CHUNK_BYTES
+        per_chunk = max(1, chunk_bytes // max(1, self.size * self.x[:1].nbytes))
         for first in range(0, len(self), per_chunk):
             bounds = self.bounds[first : first + per_chunk + 1]
             rows = slice(start := bounds[0], bounds[-1])
-            x, y = (
-                clean_array(self._shuffled(data, rows) if self.shuffle else data[rows])
-                for data in (self.x, self.y)
-            )
-            for begin, end in itertools.pairwise(bounds):
-                yield x[begin - start : end - start], y[begin - start : end - start]
+            if self.kept:
+                x, y = (data[self.order[rows]] for data in self.kept)
+                for begin, end in itertools.pairwise(bounds):
+                    yield _rows(x, begin - start, end - start), _rows(y, begin - start, end - start)
+            else:
+                a, b = (
+                    clean_array(self._shuffled(data, rows) if self.shuffle else data[rows])
+                    for data in (self.x, self.y)
+                )
+                for begin, end in itertools.pairwise(bounds):
+                    yield a[begin - start : end - start], b[begin - start : end - start]
 
     def _shuffled(self, data: Array, rows: slice) -> Array:
         # `take` is quicker than indexing, but would first copy all of an array that isn't contiguous.
@@ -90,6 +114,13 @@ class ArrayBatches:
 
     def name_row(self, step: int, row: int) -> str:
         return f"row {self.order[step * self.size + row]}"
+
+
+def _rows(x: Tensor, begin: int, end: int) -> Tensor:
+    """x[begin:end] of a contiguous tensor. Indexing would take as long as a small network's step."""
+    count, *shape = x._spec.shape
+    offset = x._spec.size // count * begin * x._spec.dtype.itemsize
+    return new_tensor(contiguous_spec((end - begin, *shape), x._spec.dtype), x._data.shifted(offset))
 
 
 class IterableBatches:
@@ -152,6 +183,8 @@ def row_count(x: Any) -> int:
 def find_non_finite(batches: Batches, step: int, batch: Batch) -> str | None:
     """Names a row of the batch that holds NaN or infinity in float32."""
     for name, values in zip("xy", batch):
-        if is_array(values) and len(places := np.argwhere(~np.isfinite(array := clean_array(values)))):
+        if (is_array(values) or isinstance(values, Tensor)) and len(
+            places := np.argwhere(~np.isfinite(array := clean_array(values)))
+        ):
             return f"{name} holds {array[tuple(places[0])]} in {batches.name_row(step, places[0][0])}"
     return None

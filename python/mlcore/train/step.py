@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from mlcore import device
 from mlcore._native import any_shared, slot_of
 from mlcore._tensor import Tensor
 from mlcore.autograd import differentiate, unit_gradient
 from mlcore.compiled import check_writes, fill, is_array, record, record_writes
 from mlcore.compiler.fuse import ALIAS_SAFE_FUSIONS, FUSIONS
-from mlcore.creation import tensor
+from mlcore.creation import guest
 from mlcore.nn import Module
 from mlcore.nn.utils import clip_grad_norm_, clipping
 from mlcore.ops.elementwise import scalar
@@ -20,13 +21,17 @@ from mlcore.program import Cache, Program
 from mlcore.tape import COMPUTED, INPUT, Tape, apply, mode, needs_eager_error, recording
 from mlcore.train.profile import Profile, measure
 
+T = TypeVar("T")
 LossFunction = Callable[..., Tensor]
 
 _UNRELATED = "the loss depends on none of the optimizer's parameters: was it made for another model?"
 
 
 def train_step(
-    loss_fn: LossFunction, optimizer: Optimizer, max_grad_norm: float | None = None
+    loss_fn: LossFunction,
+    optimizer: Optimizer,
+    max_grad_norm: float | None = None,
+    precision: str = "float32",
 ) -> LossFunction:
     """Returns a function that takes `loss_fn`'s arguments, makes one update, and returns the loss.
 
@@ -36,15 +41,20 @@ def train_step(
     >>> float(step(3.0)), w.item()
     (9.0, 3.0)
     """
-    check_settings(optimizer, max_grad_norm)
+    check_settings(optimizer, max_grad_norm, precision)
 
     def step(*arguments: Any, **keywords: Any) -> Tensor:
         return compiled_step(loss_fn, arguments, keywords, optimizer, max_grad_norm)
 
-    return step
+    return in_precision(step, precision)
 
 
-def check_settings(optimizer: Optimizer, max_grad_norm: float | None) -> None:
+def in_precision(function: Callable[..., T], precision: str) -> Callable[..., T]:
+    return function if precision == "float32" else device.precision(precision)(function)
+
+
+def check_settings(optimizer: Optimizer, max_grad_norm: float | None, precision: str) -> None:
+    device.check_precision(precision)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(
             f"optimizer must come from mlcore.optim, as in SGD(model.parameters(), lr=0.1), not {optimizer!r}"
@@ -182,7 +192,7 @@ def eager_step(
     buffers = [(buffer, buffer.detach().clone()) for buffer in model.buffers()]
     optimizer.zero_grad()
     try:
-        loss = loss_fn(*(tensor(x) if is_array(x) else x for x in arguments))
+        loss = loss_fn(*(guest(x) if is_array(x) else x for x in arguments))
         if not isinstance(loss, Tensor) or not loss.requires_grad or loss.numel() != 1:
             raise _unusable(loss)
         apply(CheckFinite, (), loss)

@@ -6,14 +6,15 @@ import contextlib
 import math
 import operator
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from mlcore import compiled, random
+from mlcore import compiled, device, random
 from mlcore._tensor import Tensor
-from mlcore.creation import Array, tensor
+from mlcore.creation import Array, guest
 from mlcore.nn import Module, arguments
 from mlcore.nn.modes import evaluating, in_mode
 from mlcore.nn.module import entry_point
@@ -21,11 +22,11 @@ from mlcore.nn.modules.normalisation import BatchNorm
 from mlcore.optim.lr_scheduler import LRScheduler, OneCycleLR
 from mlcore.optim.optimizer import Optimizer
 from mlcore.train import batches as batching
-from mlcore.train.batches import ArrayBatches, Batches, IterableBatches
+from mlcore.train.batches import ArrayBatches, Batch, Batches, IterableBatches
 from mlcore.train.history import History
 from mlcore.train.profile import Profile
 from mlcore.train.progress import Progress
-from mlcore.train.step import check_settings, compiled_step, eager_step, profile_step
+from mlcore.train.step import check_settings, compiled_step, eager_step, in_precision, profile_step
 
 Augmentation = Callable[[Any], Any]
 Callback = Callable[["Trainer", History], bool | None]
@@ -36,6 +37,7 @@ class Trainer:
 
     With `compile=False` ops run one by one, so that `forward` can read values. The scheduler steps after each
     "batch" if it is a OneCycleLR and after each "epoch" otherwise, unless `schedule_every` says which.
+    A `precision` of "tf32" or "bf16" lets a GPU round the operands of products, and so use its tensor cores.
 
     >>> import mlcore
     >>> from mlcore import nn, optim
@@ -54,6 +56,7 @@ class Trainer:
         compile: bool = True,
         scheduler: LRScheduler | None = None,
         max_grad_norm: float | None = None,
+        precision: str = "float32",
         *,
         schedule_every: str | None = None,
     ) -> None:
@@ -65,12 +68,13 @@ class Trainer:
             )
         if type(loss).__module__.startswith("torch."):
             raise TypeError(f"loss is PyTorch's {type(loss).__name__}: take it from mlcore.nn")
-        check_settings(optimizer, max_grad_norm)
+        check_settings(optimizer, max_grad_norm, precision)
         if scheduler is not None and scheduler.optimizer is not optimizer:
             raise ValueError("the scheduler was made for another optimizer")
         arguments.choice("schedule_every", schedule_every, ("batch", "epoch", None))
         self.model, self.loss, self.optimizer, self.compile = model, loss, optimizer, compile
         self.scheduler, self.max_grad_norm, self.schedule_every = scheduler, max_grad_norm, schedule_every
+        self.precision = precision
 
     def step(self, x: Any, y: Any) -> Tensor:
         """One update on one batch, in the model's current mode. Returns the loss from before the update.
@@ -79,9 +83,13 @@ class Trainer:
         the model and the optimizer as they were.
         """
         if self.compile:
-            loss = compiled_step(self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm)
+            loss = in_precision(compiled_step, self.precision)(
+                self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm
+            )
         else:
-            loss = eager_step(self.model, self._loss_of, (x, y), self.optimizer, self.max_grad_norm)
+            loss = in_precision(eager_step, self.precision)(
+                self.model, self._loss_of, (x, y), self.optimizer, self.max_grad_norm
+            )
         if self.scheduler is not None and self._schedules_batches():
             self.scheduler.step()
         return loss
@@ -124,6 +132,10 @@ class Trainer:
             if y is None
             else ArrayBatches(x, y, size, shuffle, joins_last_row=bool(norms))
         )
+        # Any other augmentation may have been written for NumPy's arrays.
+        takes_tensors = all(type(change).__module__ == "mlcore.data.augment" for change in changes)
+        if isinstance(batches, ArrayBatches) and takes_tensors and epochs and self._device() != "cpu":
+            batches.keep_on(self._device())
         held_out = None if validation is None else batching.validation_batches(validation, epochs)
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         self._warn_of_replaced_layers()
@@ -174,7 +186,7 @@ class Trainer:
         """Times each instruction of the compiled step on this batch, and leaves all state as it was."""
         restore = self._snapshot()
         try:
-            with random.undone():
+            with random.undone(), device.precision(self.precision):
                 return profile_step(self._loss_of, (x, y), self.optimizer, self.max_grad_norm)
         finally:
             restore()
@@ -190,13 +202,18 @@ class Trainer:
 
         return restore
 
+    def _device(self) -> str:
+        return str(next((p.device for group in self.optimizer.param_groups for p in group["params"]), "cpu"))
+
     def _loss_of(self, x: Any, y: Any) -> Tensor:
         return entry_point(self.loss)(entry_point(self.model)(x), y)
 
     def _run(self, function: Callable[..., Any], *inputs: Any) -> Any:
         if self.compile:
-            return compiled.call(function, inputs, {})
-        return function(*(tensor(x) if compiled.is_array(x) else x for x in inputs))
+            return in_precision(compiled.call, self.precision)(function, inputs, {})
+        return in_precision(function, self.precision)(
+            *(guest(x) if compiled.is_array(x) else x for x in inputs)
+        )
 
     def _schedules_batches(self) -> bool:
         return (
@@ -227,17 +244,30 @@ class Trainer:
         """Returns the mean loss. If the loss or a label turns out bad, the epoch is undone."""
         restore = self._snapshot()
         total, rows, step, batch = 0.0, 0, 0, (None, None)
+        unread: deque[tuple[int, Batch, int, Tensor]] = deque()
+        lag = (
+            self._device() != "cpu"
+        )  # a loss is read once the next step is on its way, so the GPU never idles
+
+        def read_loss() -> None:
+            nonlocal total, rows, step, batch
+            step, batch, count, loss = unread.popleft()
+            total, rows = total + loss.item() * count, rows + count
+            bar.advance(total, rows)
+
         try:
-            for step, batch in enumerate(batches):  # noqa: B007
-                x, y = batch
-                count = batching.row_count(x)
-                for change in changes:
-                    x = change(x)
-                total += (
-                    self._step_on_one_row(x, y, norms) if count == 1 else self.step(x, y)
-                ).item() * count
-                rows += count
-                bar.advance(total, rows)
+            with device.deferring_faults():
+                for step, batch in enumerate(batches):
+                    x, y = batch
+                    count = batching.row_count(x)
+                    for change in changes:
+                        x = change(x)
+                    loss = self._step_on_one_row(x, y, norms) if count == 1 else self.step(x, y)
+                    unread.append((step, batch, count, loss))
+                    if len(unread) > lag:
+                        read_loss()
+            if unread:
+                read_loss()
             if not all(np.isfinite(parameter.numpy()).all() for parameter in self.model.parameters()):
                 raise FloatingPointError
         except (FloatingPointError, IndexError) as error:

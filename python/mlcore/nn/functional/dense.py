@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from mlcore._tensor import Tensor
 from mlcore.compiler.spec import INT64
-from mlcore.creation import arange, as_tensor
+from mlcore.creation import as_tensor, guest
 from mlcore.nn import arguments
 from mlcore.ops.elementwise import where
 from mlcore.ops.indexing import Gather
@@ -42,9 +44,8 @@ def padding_row(padding_idx: int, rows: int) -> int:
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     """Labels (...) -> int64 (..., num_classes). By default the largest label sets the number of classes."""
     labels = _indices("one_hot", tensor)
-    classes = arange(
-        arguments.integer("num_classes", int(labels.max()) + 1 if num_classes == -1 else num_classes, 1)
-    )
+    count = arguments.integer("num_classes", int(labels.max()) + 1 if num_classes == -1 else num_classes, 1)
+    classes = guest(np.arange(count))
     checked = apply(Gather, (False,), classes, labels)
     return (checked.unsqueeze(-1) == classes).long()
 

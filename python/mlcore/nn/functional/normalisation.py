@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from mlcore._tensor import Tensor
-from mlcore.creation import as_tensor, zeros
+from mlcore.creation import as_tensor, guest
 from mlcore.ops.elementwise import formula, operand, scalar
 from mlcore.ops.norm import ChannelSums, Normalise
 from mlcore.ops.views import Row
@@ -38,7 +40,7 @@ def batch_norm(
             f"batch norm can't train on one value for each channel, as in {x.shape}: use a larger batch, or eval()"
         )
     if training and not uses_batch:
-        running_mean = running_var = zeros(x.shape[1])
+        running_mean = running_var = guest(np.zeros(x.shape[1]))
 
     with no_grad():
         if uses_batch:
@@ -51,7 +53,7 @@ def batch_norm(
             mean, variance = as_tensor(running_mean), as_tensor(running_var)
         inverse = formula("inverse_deviation", variance, scalar(eps))
     scale = inverse if weight is None else inverse * weight
-    shift = zeros(x.shape[1]) if bias is None else as_tensor(bias)
+    shift = guest(np.zeros(x.shape[1])) if bias is None else as_tensor(bias)
     y = apply(Normalise, (), rows, mean, scale, shift, *[inverse] * uses_batch)
     return y.reshape(channels_last.shape).permute(0, -1, *range(1, x.ndim - 1)) if x.ndim > 2 else y
 

@@ -18,8 +18,8 @@ from mlcore.nn.parameter import Parameter
 
 class _Affine(Module):
     def __init__(self, shape: Shape, biases: int | None) -> None:
-        self.weight = Parameter(filled(dense(shape, order=weight_order(len(shape))), 0.0))
-        self.bias = None if biases is None else Parameter(filled(dense((biases,)), 0.0))
+        self.weight = Parameter(filled(dense(shape, order=weight_order(len(shape))), 0.0, None))
+        self.bias = None if biases is None else Parameter(filled(dense((biases,)), 0.0, None))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -166,7 +166,7 @@ class Embedding(Module):
         self.num_embeddings = arguments.integer("num_embeddings", num_embeddings, 0)
         self.embedding_dim = arguments.integer("embedding_dim", embedding_dim, 0)
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
-        self.weight = Parameter(filled(dense((self.num_embeddings, self.embedding_dim)), 0.0))
+        self.weight = Parameter(filled(dense((self.num_embeddings, self.embedding_dim)), 0.0, None))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -1,0 +1,28 @@
+// Every kernel. Their operands and parameters are those of the CPU's kernels of the same names.
+#pragma once
+
+#include "cuda/schedule.h"
+
+namespace mlcore::cuda {
+
+using Kernel = void(const Instruction&, Schedule&);
+
+Kernel matmul, conv2d, conv2d_input_gradient, conv2d_weight_gradient;
+Kernel pool, pool_gradient;
+Kernel elementwise, stages;
+Kernel dropout_mask, normal_noise, warp;
+Kernel sum, extreme;
+Kernel assemble, gather, scatter_add;
+Kernel softmax, cross_entropy, check_finite;
+
+// The operand that a prologue makes, in scratch memory.
+Operand make_input(const Operand& x, const std::vector<Instruction>& prologue, Schedule& schedule);
+
+void schedule_flat_jobs(const std::vector<FlatJob>& jobs, Schedule& schedule);
+
+double measure_peak_gflops(int multiprocessors);
+
+// Tells the host that the run is past its last check.
+void schedule_report(Schedule& schedule);
+
+}  // namespace mlcore::cuda
