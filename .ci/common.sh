@@ -9,3 +9,13 @@ section() { printf '\n== %s (%d s)\n' "$1" "$SECONDS"; }
 
 # build NAME [pip options]: another build of the package, to run with PYTHONPATH="$WORK/NAME".
 build() { pip install --quiet --no-deps --target "$WORK/$1" "${@:2}" .; }
+
+# NVIDIA's own packages of the compiler, unless the machine has one.
+require_nvcc() {
+  command -v nvcc >/dev/null && return
+  pip install --quiet 'cuda-toolkit[nvcc,cccl,cudart]==13.0.*'
+  local home
+  home=$(python -c 'import nvidia; print(nvidia.__path__[0])')/cu13
+  ln -s lib "$home/lib64"
+  PATH="$home/bin:$PATH"
+}

@@ -28,12 +28,18 @@ MLCORE_DEVICE float4 load_quad_if(bool is_wanted, const float* from) {
   return x;
 }
 
-template <class Kernel, int Threads, int Resident>
-__global__ void __launch_bounds__(Threads, Resident) entry(const __grid_constant__ Kernel kernel) {
+// From Hopper on, a kernel in a graph may start while those before it still run. It must call this before it
+// touches global memory, and that lets the next one start in turn.
+MLCORE_DEVICE void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
   cudaTriggerProgrammaticLaunchCompletion();
 #endif
+}
+
+template <class Kernel, int Threads, int Resident>
+__global__ void __launch_bounds__(Threads, Resident) entry(const __grid_constant__ Kernel kernel) {
+  if constexpr (!requires { Kernel::kAwaitsByItself; }) await_earlier_kernels();
   kernel();
 }
 

@@ -1,6 +1,7 @@
 // Every kernel. Their operands and parameters are those of the CPU's kernels of the same names.
 #pragma once
 
+#include "correlation.h"
 #include "cuda/schedule.h"
 
 namespace mlcore::cuda {
@@ -17,6 +18,9 @@ Kernel softmax, cross_entropy, check_finite;
 
 // The operand that a prologue makes, in scratch memory.
 Operand make_input(const Operand& x, const std::vector<Instruction>& prologue, Schedule& schedule);
+
+void schedule_depthwise(const Instruction&, const Conv&, bool backwards, Schedule&);
+void schedule_depthwise_weight_gradient(const Instruction&, const Conv&, Schedule&);
 
 void schedule_flat_jobs(const std::vector<FlatJob>& jobs, Schedule& schedule);
 

@@ -9,7 +9,7 @@ namespace mlcore::cuda {
 // `source(row, channel, count, is_aligned)` gives a quad of the values, unless `source.is_empty()`.
 template <class Source>
 struct Staged {
-  static constexpr int kResident = 3, kMostValues = 4096;
+  static constexpr int kResident = 2, kMostValues = 4096;
   struct Shared {
     alignas(16) float values[kMostValues];
     Exchange<> exchange;
@@ -39,7 +39,7 @@ struct Staged {
     if (!source.is_empty() && column < tile.columns)
       for (int row = threadIdx.x >> shift; row < tile.rows; row += kBlockThreads >> shift)
         store(tile.values + row * width + column, source(first_row + row, first_channel + column, tile.columns - column, tile.is_aligned));
-    run_stages<kBlockThreads, 2>(list, tile, shared<Shared>().exchange);
+    run_stages<kBlockThreads, 2>(list, [&] { return tile; }, shared<Shared>().exchange);
   }
 };
 

@@ -183,22 +183,23 @@ MLCORE_DEVICE void store_totals(const Stage& stage, TwoSums totals, int channel,
 template <int Threads>
 MLCORE_DEVICE void run_sum(const Stage& stage, const StageList& list, const Tile& tile, Exchange<Threads>& exchange) {
   const int column = threadIdx.x & (tile.width - 1), shift = __ffs(tile.width) - 1, channel = tile.first_channel + column;
-  const auto read = [&](int i, int row) {
-    return stage.input_reach[i] == Stage::tile ? tile.values[row * tile.step + column] : stage.inputs[i][tile.position(row) + column];
-  };
+  // Only a kernel without values of its own sums an operand, and its rows are evenly spaced.
+  const bool is_own = stage.input_reach[0] == Stage::tile;
+  const float* const first = (is_own ? tile.values : stage.sum.summed[0] + tile.first_position) + column;
+  const int step = is_own ? tile.step : tile.position_step;
   TwoSums sums{};
   __syncthreads();
   if (column < tile.columns) {
     const bool is_centred = stage.formula == Formula::centred_sums;
-    const float pivot = stage.formula == Formula::moments ? read(0, 0) : 0;
+    const float pivot = stage.formula == Formula::moments ? *first : 0;
     const float centre = is_centred ? stage.constants[0][channel] : 0;
     float plain = 0, weighted = 0;
     int count = 0;
-#pragma unroll 8
+#pragma unroll 4
     for (int row = threadIdx.x >> shift; row < tile.rows; row += Threads >> shift, ++count) {
-      const float x = read(0, row) - pivot;
+      const float x = first[row * step] - pivot, y = load_if(is_centred, stage.sum.summed[1] + (tile.position(row) + column));
       plain += x;
-      weighted += x * (is_centred ? read(1, row) - centre : x);
+      weighted += x * (is_centred ? y - centre : x);
     }
     sums.first = plain + count * double{pivot};
     sums.second = weighted + (is_centred ? 0 : pivot * (plain + sums.first));
@@ -211,9 +212,11 @@ MLCORE_DEVICE void run_sum(const Stage& stage, const StageList& list, const Tile
 }
 
 // The tile is at most half as wide as there are threads, so `combine` ends each sum with a barrier.
-template <int Threads, int Rows>
-MLCORE_DEVICE void run_stages(const StageList& list, const Tile& tile, Exchange<Threads>& exchange) {
+// `get_tile` is called for each stage, so that nothing need stay in registers between them.
+template <int Threads, int Rows, class GetTile>
+MLCORE_DEVICE void run_stages(const StageList& list, GetTile get_tile, Exchange<Threads>& exchange) {
   for (int i = 0; i < list.count; ++i) {
+    const Tile tile = get_tile();
     const Stage& stage = list.stages[i];
     if (is_sum(stage.formula)) run_sum(stage, list, tile, exchange);
     else run_formula<Threads, Rows>(stage, tile);

@@ -115,6 +115,7 @@ template <class Core>
 struct TileKernel : TileArguments {
   static constexpr int kThreads = Core::kThreads, kResident = Core::kResident;
   static constexpr int kRows = Core::kRows, kColumns = Core::kColumns, kDepth = Core::kDepth;
+  static constexpr bool kAwaitsByItself = true;
   static constexpr int kStep = kColumns + 4;  // between the tile's rows
   static_assert(kThreads >= 2 * kColumns && kThreads >= 2 * kDepth);
 
@@ -131,6 +132,9 @@ struct TileKernel : TileArguments {
       } result;
     };
     int positions[kRows];
+    struct {
+      int rows, columns, first_position, first_channel, part;
+    } extent;  // of the tile, kept out of the registers while the core needs them all
   };
 
   MLCORE_DEVICE void operator()() const {
@@ -149,24 +153,34 @@ struct TileKernel : TileArguments {
         memory.positions[i] = piece.rows.at(first_row + i).offset;
       }
       if (const int i = kThreads - 1 - threadIdx.x; i < kColumns) memory.panels.columns[i] = piece.b.side.at(first_column + i, b_repeats.offset(repeat));
+      if (threadIdx.x == kThreads / 2)
+        memory.extent = {min(kRows, static_cast<int>(piece.rows.count) - first_row),
+                         min(kColumns, static_cast<int>(piece.b.side.count) - first_column),
+                         static_cast<int>(split * split_size + repeat * repeat_step + first_column),
+                         static_cast<int>(repeat * repeat_channels + first_column),
+                         static_cast<int>(first_part + repeat * parts_in_repeat + row_tile)};
       multiply(piece, split);
 
-      const Tile tile{.values = memory.result.values[0],
-                      .step = kStep,
-                      .width = kColumns,
-                      .rows = min(kRows, static_cast<int>(piece.rows.count) - first_row),
-                      .columns = min(kColumns, static_cast<int>(piece.b.side.count) - first_column),
-                      .positions = memory.positions,
-                      .first_position = static_cast<int>(split * split_size + repeat * repeat_step + first_column),
-                      .position_step = 0,
-                      .end_position = INT32_MAX,
-                      .first_channel = static_cast<int>(repeat * repeat_channels + first_column),
-                      .part = static_cast<int>(first_part + repeat * parts_in_repeat + row_tile),
-                      .is_aligned = is_aligned};
       if constexpr (Core::kSlices > 1) add_slices();
       constexpr int kQuadsEach = kRows * kColumns / 4 / kThreads;
-      run_stages<kThreads, kQuadsEach >= 8 ? 4 : kQuadsEach >= 2 ? 2 : 1>(list, tile, memory.result.exchange);
+      run_stages<kThreads, kQuadsEach >= 8 ? 4 : kQuadsEach >= 2 ? 2 : 1>(list, [&] { return tile(); }, memory.result.exchange);
     }
+  }
+
+  MLCORE_DEVICE Tile tile() const {
+    Shared& memory = shared<Shared>();
+    return {.values = memory.result.values[0],
+            .step = kStep,
+            .width = kColumns,
+            .rows = memory.extent.rows,
+            .columns = memory.extent.columns,
+            .positions = memory.positions,
+            .first_position = memory.extent.first_position,
+            .position_step = 0,
+            .end_position = INT32_MAX,
+            .first_channel = memory.extent.first_channel,
+            .part = memory.extent.part,
+            .is_aligned = is_aligned};
   }
 
   // Leaves the tile in shared memory.
@@ -186,6 +200,7 @@ struct TileKernel : TileArguments {
     PanelLoader<Core, kRows> a_loader;
     PanelLoader<Core, kColumns> b_loader;
     locate(0);
+    await_earlier_kernels();
     __syncthreads();
     for (int next = 0; next <= count; ++next) {
       if (next < count) {

@@ -50,6 +50,9 @@ struct Walk {
   // The offset of the element that is visited at this position.
   MLCORE_PORTABLE uint32_t offset(uint32_t position) const {
     uint32_t offset = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
     for (int i = depth - 1; i > 0; --i) offset += loops[i].count.split(position) * loops[i].step;
     return depth ? offset + position * loops[0].step : 0;
   }

@@ -54,6 +54,7 @@ Shared& shared() {
   return *reinterpret_cast<Shared*>(emulator::shared_memory);
 }
 
+inline void await_earlier_kernels() {}
 inline float load_if(bool is_wanted, const float* from) { return is_wanted ? *from : 0; }
 inline float4 load_quad_if(bool is_wanted, const float* from) { return is_wanted ? *reinterpret_cast<const float4*>(from) : float4{0, 0, 0, 0}; }
 
