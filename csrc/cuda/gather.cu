@@ -142,8 +142,7 @@ struct AddRows {
 
 void gather(const Instruction& instruction, Schedule& schedule) {
   const Lookup lookup(instruction, instruction.operands[1]);
-  if (lookup.count == 0) return;
-  schedule.add_check([=](const Frame& frame) {
+  if (lookup.count) schedule.add_check([=](const Frame& frame) {
     const Operand& table = instruction.operands[1];
     const char* const from = frame.read<char>(table);
     char* const to = frame.write<char>(instruction.operands[0]);
@@ -152,6 +151,7 @@ void gather(const Instruction& instruction, Schedule& schedule) {
     const Divider pieces(piece ? bytes / piece : 1);
     return launch_each(Gather{lookup.bound(instruction, frame), from, to, frame.fault(), piece, pieces}, Index{lookup.count} * pieces.divisor);
   });
+  if (schedule.is_last_check()) schedule_report({}, schedule);
 }
 
 void scatter_add(const Instruction& instruction, Schedule& schedule) {

@@ -26,7 +26,7 @@ void schedule_flat_jobs(const std::vector<FlatJob>& jobs, Schedule& schedule);
 
 double measure_peak_gflops(int multiprocessors);
 
-// Tells the host that the run is past its last check.
-void schedule_report(Schedule& schedule);
+// Ends an instruction's check in a launch of its own, which also checks `x` if there is one.
+void schedule_report(const Operand& x, Schedule& schedule);
 
 }  // namespace mlcore::cuda

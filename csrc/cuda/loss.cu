@@ -68,7 +68,7 @@ struct CrossEntropy {
   float *loss, *gradient;
   const float *logits, *smoothing, *weights;
   const Index* labels;
-  Fault* fault;
+  Reporter report;
   double* partials;  // the divisor, the sum of the class weights, and each block's loss
   Index ignored;
   int rows, classes, group, blocks, steps;
@@ -84,7 +84,7 @@ struct CrossEntropy {
     for (int row = threadIdx.x; row < rows; row += kThreads) {
       const Index label = labels[row];
       if (counts(label)) sums.first += weight(label);
-      else if (label != ignored) raise(fault, Fault::label, label, classes);
+      else if (label != ignored) raise(report.fault, Fault::label, label, classes);
     }
     for (int c = threadIdx.x; weights && c < classes; c += kThreads) sums.second += weights[c];
     sums = combine(sums, 1, kThreads, shared<Shared>(), Plus{});
@@ -128,10 +128,12 @@ struct CrossEntropy {
     } else {
       for (int block = threadIdx.x; block < blocks; block += kThreads) own += partials[2 + block];
     }
-    if (reduction == none) return;
     own = combine(own, 1, kThreads, shared<Shared>(), Plus{});
-    if (threadIdx.x == 0 && steps & total) *loss = own / weighed.first;
-    if (threadIdx.x == 0 && steps == compute) partials[2 + blockIdx.x] = own;
+    if (threadIdx.x) return;
+    if (steps == compute) return void(partials[2 + blockIdx.x] = own);
+    const float result = own / weighed.first;
+    if (reduction != none) *loss = result;
+    report(result);
   }
 };
 
@@ -161,18 +163,18 @@ void cross_entropy(const Instruction& instruction, Schedule& schedule) {
   kernel.blocks = is_alone ? 1 : std::min<Index>(ceil_div(Index{kernel.rows} * kernel.group, kThreads), 16 * schedule.machine.multiprocessors);
   const Operand partials = is_alone ? Operand{} : schedule.scratch<double>(2 + kernel.blocks);
 
+  const Duties duties = schedule.take_duties(kernel.reduction != CrossEntropy::none && schedule.take_over_check(o[0]) ? o[0] : Operand{});
   const auto add = [&](int steps) {
     schedule.add_check([=](const Frame& frame) mutable {
       kernel.loss = frame.write(o[0]), kernel.gradient = frame.write(o[1]), kernel.logits = frame.read(o[2]);
       kernel.labels = frame.read<Index>(o[3]), kernel.smoothing = frame.read(o[4]);
       kernel.weights = o.size() > 5 ? frame.read(o[5]) : nullptr;
-      kernel.fault = frame.fault(), kernel.partials = frame.write<double>(partials), kernel.steps = steps;
+      kernel.report = {duties, frame}, kernel.partials = frame.write<double>(partials), kernel.steps = steps;
       return launch(kernel, steps == CrossEntropy::compute ? kernel.blocks : 1);
     });
   };
   if (is_alone) return add(CrossEntropy::weigh | CrossEntropy::compute | CrossEntropy::total);
-  add(CrossEntropy::weigh), add(CrossEntropy::compute);
-  if (kernel.reduction != CrossEntropy::none) add(CrossEntropy::total);
+  add(CrossEntropy::weigh), add(CrossEntropy::compute), add(CrossEntropy::total);
 }
 
 }  // namespace mlcore::cuda

@@ -34,26 +34,11 @@ struct FetchMail {
 struct CheckAndReport {
   static constexpr int kThreads = 1;
 
-  const float* x;  // to check, or null
-  Fault* fault;
-  Note* note;
-  bool gives_value, is_last;
+  const float* x;  // optional
+  Reporter report;
 
-  MLCORE_DEVICE void operator()() const {
-    const float value = x ? *x : 0;
-    if (!(fabsf(value) < INFINITY)) raise(fault, Fault::not_finite);
-    if (gives_value) note->value = value;
-    if (is_last) note->fault = *fault;
-    __threadfence_system();
-    if (is_last) *static_cast<volatile int*>(&note->is_ready) = true;
-  }
+  MLCORE_DEVICE void operator()() const { report(x ? *x : 0); }
 };
-
-void add_check_and_report(const Operand& x, bool gives_value, Schedule& schedule) {
-  schedule.add_check([=, note = schedule.note(), is_last = schedule.is_last_check()](const Frame& frame) {
-    return launch(CheckAndReport{frame.read(x), frame.fault(), frame.write<Note>(note), gives_value, is_last}, 1);
-  });
-}
 
 }  // namespace
 
@@ -62,15 +47,12 @@ Launch fetch_mail(Mailbox* mailbox, Index bytes, char* to, Fault* fault) {
                 std::max<Index>(1, ceil_div(bytes, Mailbox::kBlockBytes)));
 }
 
-// The first output to be checked is a step's loss. It goes with the report, so the host needn't fetch it.
-void check_finite(const Instruction& instruction, Schedule& schedule) {
-  const Operand& x = instruction.operands[0];
-  const bool is_output = x.slot >= schedule.settings.inputs && x.slot < schedule.settings.slots - 1;
-  const bool gives_value = is_output && schedule.reported_slot < 0;
-  if (gives_value) schedule.reported_slot = x.slot;
-  add_check_and_report(x, gives_value, schedule);
+void schedule_report(const Operand& x, Schedule& schedule) {
+  schedule.add_check([x, duties = schedule.take_duties(x)](const Frame& frame) {
+    return launch(CheckAndReport{frame.read(x), {duties, frame}}, 1);
+  });
 }
 
-void schedule_report(Schedule& schedule) { add_check_and_report({}, false, schedule); }
+void check_finite(const Instruction& instruction, Schedule& schedule) { schedule_report(instruction.operands[0], schedule); }
 
 }  // namespace mlcore::cuda

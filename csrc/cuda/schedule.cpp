@@ -86,12 +86,12 @@ Schedule::Schedule(const std::vector<Instruction>& instructions, const Settings&
   const Index count = instructions.size();
   for (Index i = 0; i < count; ++i)
     if (find_kernel(instructions[i]).checks) last_check_ = i;
-  for (; instruction_ < count; ++instruction_) {
+  for (; instruction_ < count; instruction_ += 1 + std::exchange(skips_next_, false)) {
     const Instruction& instruction = instructions[instruction_];
+    next_ = instruction_ + 1 < count ? &instruction + 1 : nullptr;
     if (scratch_used_ > kScratchBeforeReuse) scratch_used_ = 0;
     check_sizes(instruction);
     find_kernel(instruction).kernel(instruction, *this);
-    if (is_last_check() && has_check && instruction.kernel != "check_finite") schedule_report(*this);
   }
   flush_flat_jobs();
 }
@@ -105,6 +105,19 @@ void Schedule::add(Binder bind) {
 void Schedule::add_check(Binder bind) {
   add(std::move(bind));
   has_check = true;
+}
+
+// The first output to be checked is a step's loss. It goes in the note, so the host needn't fetch it.
+Duties Schedule::take_duties(const Operand& value) {
+  const bool gives_value = value.slot >= settings.inputs && value.slot < settings.slots - 1 && reported_slot < 0;
+  if (gives_value) reported_slot = value.slot;
+  return {static_cast<bool>(value), gives_value, is_last_check()};
+}
+
+bool Schedule::take_over_check(const Operand& value) {
+  const Operand* const checked = next_ && next_->kernel == "check_finite" ? &next_->operands[0] : nullptr;
+  if (!checked || checked->slot != value.slot || checked->offset != value.offset) return false;
+  return skips_next_ = true;
 }
 
 void Schedule::add_flat(FlatJob job) {

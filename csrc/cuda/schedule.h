@@ -15,6 +15,12 @@ struct Note {
   int is_ready;
 };
 
+// What a check owes the note.
+struct Duties {
+  bool checks_value = false, gives_value = false;
+  bool is_last = false;  // of the run's checks, so it says that the note is ready
+};
+
 // The bytes of a slot that a task touches.
 struct Access {
   int slot;
@@ -35,10 +41,11 @@ struct Frame {
   T* write(const Operand& operand) const {
     return reinterpret_cast<T*>(address(operand, true));
   }
-  Fault* fault() const { return write<Fault>(fault_operand()); }
+  Fault* fault() const { return write<Fault>(whole(faults)); }
+  Note* note() const { return write<Note>(whole(notes)); }
   // The fault that must be clear for a write to this operand to go ahead, or null.
   const Fault* guard(const Operand& written) const {
-    return follows_check && written && written.slot < settings.inputs ? read<Fault>(fault_operand()) : nullptr;
+    return follows_check && written && written.slot < settings.inputs ? read<Fault>(whole(faults)) : nullptr;
   }
 
   // The slots that follow a plan's own.
@@ -50,7 +57,7 @@ struct Frame {
   Accesses* accesses = nullptr;  // if not null, they are noted here and the addresses mean nothing
 
   char* address(const Operand& operand, bool writes) const;
-  Operand fault_operand() const { return {settings.slots + faults, 0, DType::boolean, {sizeof(Fault)}, {1}}; }
+  Operand whole(Extra slot) const { return {settings.slots + slot, 0, DType::boolean, {}, {}}; }
 };
 
 using Binder = std::function<Launch(const Frame&)>;
@@ -81,7 +88,11 @@ class Schedule {
   void add_flat(FlatJob job);
   // For a task that may set the fault.
   void add_check(Binder bind);
-  bool is_last_check() const { return instruction_ == last_check_; }
+  // For the task that ends this instruction's check, which also checks the value if there is one.
+  Duties take_duties(const Operand& value = {});
+  // Skips the next instruction if that only checks this value, which is then the caller's to do.
+  bool take_over_check(const Operand& value);
+  bool is_last_check() const { return instruction_ + skips_next_ == last_check_; }
 
   // Memory that lasts for one instruction.
   template <class T = float>
@@ -89,7 +100,6 @@ class Schedule {
     return reserve_scratch(count * sizeof(T) / sizeof(float));
   }
   Operand constant(const std::vector<int32_t>& values);
-  Operand note() const { return {settings.slots + Frame::notes, 0, DType::boolean, {sizeof(Note)}, {1}}; }
 
   // What `use` takes from a frame, if it were added now.
   Accesses accesses_of(const std::function<void(const Frame&)>& use) const;
@@ -108,6 +118,8 @@ class Schedule {
   Operand reserve_scratch(Index floats);
   void flush_flat_jobs();
 
+  const Instruction* next_ = nullptr;  // while it is being made
+  bool skips_next_ = false;
   std::vector<FlatJob> flat_jobs_;
   Index instruction_ = 0, first_flat_instruction_ = 0, last_check_ = -1, scratch_used_ = 0;
 };
