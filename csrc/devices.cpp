@@ -1,6 +1,7 @@
 #include "devices.h"
 
 #include <dlfcn.h>
+#include <pybind11/stl.h>
 
 #include "cpu/backend.h"
 #include "bindings.h"
@@ -13,6 +14,7 @@ namespace {
 
 // Never destroyed: tensors may outlive static destructors.
 Pool *gpu_pool = nullptr, *chosen_default = nullptr;
+thread_local Pool* thread_default = nullptr;  // comes before the process's
 
 // Which device is wanted, and why it may be missing, is for device.py to say.
 py::object devices_module() { return py::module_::import("mlcore.device"); }
@@ -34,6 +36,7 @@ Pool& host_pool() {
 }
 
 Pool& default_pool() {
+  if (thread_default) return *thread_default;
   if (!chosen_default) chosen_default = &pool_named(py::str(devices_module().attr("first_default")()));
   return *chosen_default;
 }
@@ -49,10 +52,19 @@ Gpu& gpu() {
   return static_cast<Gpu&>(gpu_pool->backend);
 }
 
+void release_idle_memory() {
+  for (Pool* pool : {&host_pool(), gpu_pool})
+    if (pool) pool->release_idle();
+}
+
 void bind_devices(py::module_& module) {
   module.def("open_gpu", &open_gpu);
   module.def("default_device", [] { return default_pool().device; });
   module.def("set_default_device", [](const std::string& device) { chosen_default = &pool_named(device); });
+  module.def("set_thread_device", [](const std::optional<std::string>& device) {
+    const Pool* const earlier = std::exchange(thread_default, device ? &pool_named(*device) : nullptr);
+    return earlier ? std::optional(earlier->device) : std::nullopt;
+  });
   module.def("peak_gflops", [] { return default_pool().backend.peak_gflops(); });
   module.def("gpu_facts", [] {
     const GpuFacts facts = gpu().facts();
@@ -63,10 +75,7 @@ void bind_devices(py::module_& module) {
     const Waiting waiting(!gpu_pool);
     if (gpu_pool) static_cast<Gpu&>(gpu_pool->backend).synchronise();
   });
-  module.def("release_idle_memory", [] {
-    for (Pool* pool : {&host_pool(), gpu_pool})
-      if (pool) pool->release_idle();
-  });
+  module.def("release_idle_memory", &release_idle_memory);
   module.def("assume_multiprocessors", [](int count) { return gpu().assume_multiprocessors(count); });
 }
 

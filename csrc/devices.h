@@ -10,4 +10,6 @@ Pool& default_pool();
 Pool& pool_named(const std::string& device);
 Gpu& gpu();
 
+void release_idle_memory();
+
 }  // namespace mlcore

@@ -36,7 +36,8 @@ struct Export {
 py::capsule to_capsule(const Buffer& buffer, Index bytes, Indices shape, Indices strides, uint8_t type_code,
                        uint8_t bits) {
   require(bytes <= buffer.bytes() && shape.size() == strides.size(), "the layout doesn't fit the buffer");
-  char* const data = gpu().allocate(bytes);
+  char* data = gpu().allocate(bytes);
+  if (!data) release_idle_memory(), data = gpu().allocate(bytes);
   if (!data) throw OutOfMemory("the GPU", bytes);
   Export* const copy = new Export{{}, std::move(shape), std::move(strides), &gpu(), bytes};
   copy->managed = {data, kCuda, 0, static_cast<int32_t>(copy->shape.size()), type_code, bits, 1,

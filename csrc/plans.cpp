@@ -54,7 +54,14 @@ class Plan {
         arena_bytes_(arena_bytes),
         written_(std::move(written)) {}
 
-  py::list run(const py::list& inputs) { return execute(inputs, nullptr); }
+  py::list run(const py::list& inputs) {
+    try {
+      return execute(inputs, nullptr);
+    } catch (const OutOfMemory&) {  // a back end's own memory doesn't come from the pool. Nothing has run yet
+      release_idle_memory();
+      return execute(inputs, nullptr);
+    }
+  }
 
   std::vector<double> time(const py::list& inputs) {
     std::vector<double> seconds(instructions_.size());

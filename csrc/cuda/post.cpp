@@ -92,6 +92,8 @@ std::optional<Launch> Post::send(char** slots, const Index* host_bytes, int inpu
   }
   if ((uses_lane_ = !large.empty())) send_large(large, slots, host_bytes);
   if (has_check && last_report_) std::exchange(last_report_, nullptr)->wait();  // there is only one note
+  // A run that failed halfway through its launches may still write to it.
+  if (has_check && std::exchange(is_note_lent_, true)) runtime::synchronise();
   if (has_check) reinterpret_cast<Note*>(note())->is_ready = false;
   if (small.empty() && !has_check) return std::nullopt;
 
@@ -138,6 +140,7 @@ void Post::send_large(const std::vector<int>& inputs, char** slots, const Index*
 std::shared_ptr<Report> Post::end_run(bool has_check, int reported_slot) {
   if (uses_lane_) lanes_[lane_].last_use.record();
   if (!has_check) return nullptr;
+  is_note_lent_ = false;
   last_report_ = std::make_shared<NoteReport>(*reinterpret_cast<Note*>(note()));
   last_report_->slot = reported_slot;
   return last_report_;

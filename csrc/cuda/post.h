@@ -61,7 +61,7 @@ class Post {
   Index blocks_sent_[8] = {};  // by mailbox
   Lane lanes_[2];
   int lane_ = 0;
-  bool uses_lane_ = false;
+  bool uses_lane_ = false, is_note_lent_ = false;
   std::shared_ptr<Report> last_report_;
 };
 

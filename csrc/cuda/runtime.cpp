@@ -7,10 +7,18 @@
 #include <stdexcept>
 #include <unordered_set>
 
+#include "backend.h"
+
 namespace mlcore::cuda::runtime {
 namespace {
 
 constexpr int kDefaultSharedBytes = 48 << 10;  // a kernel has to ask for more
+
+#if CUDART_VERSION >= 13000
+constexpr auto kAddEdges = cudaGraphAddDependencies;
+#else
+constexpr auto kAddEdges = cudaGraphAddDependencies_v2;
+#endif
 
 cudaStream_t stream, copy_stream;
 cudaEvent_t copied;
@@ -190,10 +198,12 @@ Graph::Graph(const std::vector<Launch>& launches, const std::vector<std::vector<
       cudaGraphEdgeData edge{};
       if (early == 1 || (early == 2 && predecessors[i].size() == 1))
         edge.from_port = cudaGraphKernelNodePortProgrammatic, edge.type = cudaGraphDependencyTypeProgrammatic;
-      check(cudaGraphAddDependencies(state_->graph, &state_->nodes[earlier], &node, &edge, 1));
+      check(kAddEdges(state_->graph, &state_->nodes[earlier], &node, &edge, 1));
     }
   }
-  check(cudaGraphInstantiate(&state_->executable, state_->graph, 0));
+  const cudaError_t error = cudaGraphInstantiate(&state_->executable, state_->graph, 0);
+  if (error == cudaErrorMemoryAllocation) throw OutOfMemory(explanation(error));
+  check(error);
 }
 
 Graph::~Graph() = default;

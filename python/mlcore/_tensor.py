@@ -66,9 +66,12 @@ class Tensor:
 
     @property
     def device(self) -> str:
+        return self._home() or devices.get_default_device()
+
+    def _home(self) -> str | None:
+        """The device, unless this is a guest, or is being recorded from guests alone."""
         values = [self._data] if self._tape is None else self._tape.values
-        homes = (value.device for value in values if type(value) is Buffer and not value.is_guest)
-        return next(homes, None) or devices.get_default_device()
+        return next((value.device for value in values if type(value) is Buffer and not value.is_guest), None)
 
     @property
     def is_cuda(self) -> builtins.bool:
@@ -157,11 +160,12 @@ class Tensor:
     __dlpack_device__ = dlpack.location
 
     def __getstate__(self) -> Any:
-        return self.numpy(), self._spec.order, self._requires_grad, self.device
+        device = None if self.device == devices.get_default_device() else self.device
+        return self.numpy(), self._spec.order, self._requires_grad, device
 
     def __setstate__(self, state: Any) -> None:
         values, order, requires_grad, device = state
-        device = device if device == "cpu" or device in devices.available() else None
+        device = device if device in (None, "cpu") or device in devices.available() else None
         with tape.recording(None):
             self._become(copy.to_order(creation.tensor(values, device=device), order))
         self._requires_grad = requires_grad
@@ -196,7 +200,7 @@ class Tensor:
 
     @grad.setter
     def grad(self, value: Any) -> None:
-        value = None if value is None else creation.as_tensor(value).float()
+        value = None if value is None else creation.as_tensor(value).float().to(self.device)
         if value is not None and value.shape != self.shape:
             raise ValueError(f"a gradient of shape {value.shape} doesn't fit a tensor of shape {self.shape}")
         self._grad = value
@@ -247,9 +251,15 @@ class Tensor:
     def to(
         self, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: builtins.bool = False
     ) -> Tensor:
-        """Takes a device, a dtype, or both. `non_blocking` changes nothing: a copy waits only as long as it must."""
+        """Takes a device, a dtype, both, or a tensor that has them.
+
+        `non_blocking` changes nothing: a copy waits only as long as it must.
+        """
         for target in targets:
-            device, dtype = (target, dtype) if isinstance(target, str) else (device, target)
+            if isinstance(target, Tensor):
+                device, dtype = target.device, target.dtype
+            else:
+                device, dtype = (target, dtype) if isinstance(target, str) else (device, target)
         x = self if device is None else copy.to_device(self, devices.resolve(device))
         if dtype is None or x.dtype == dtype:
             return x

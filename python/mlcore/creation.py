@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -118,21 +119,23 @@ def rand(*size: Any, **options: Any) -> Tensor:
     return tensor(random.generator().random(_sizes(size), np.float32), **options)
 
 
-def _like(input: Any, options: dict[str, Any]) -> dict[str, Any]:
+def _like(make: Callable[..., Tensor], input: Any, options: dict[str, Any]) -> Tensor:
     x = as_tensor(input)
-    return {"dtype": x.dtype, "device": x.device, **options}
+    result = make(x.shape, **{"dtype": x.dtype, "device": x.device, **options})
+    result._data.is_guest |= x._home() is None and "device" not in options
+    return result
 
 
 def zeros_like(input: Any, **options: Any) -> Tensor:
-    return zeros(input.shape, **_like(input, options))
+    return _like(zeros, input, options)
 
 
 def ones_like(input: Any, **options: Any) -> Tensor:
-    return ones(input.shape, **_like(input, options))
+    return _like(ones, input, options)
 
 
 def randn_like(input: Any, **options: Any) -> Tensor:
-    return randn(input.shape, **_like(input, {"dtype": FLOAT32, **options}))
+    return _like(randn, input, {"dtype": FLOAT32, **options})
 
 
 def randperm(n: int, **options: Any) -> Tensor:

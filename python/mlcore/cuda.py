@@ -1,6 +1,7 @@
 """The GPU, under the names of `torch.cuda`."""
 
-from mlcore import _native, device
+from mlcore import device
+from mlcore._native import release_idle_memory, synchronise
 
 __all__ = ["empty_cache", "get_device_name", "is_available", "synchronize"]
 
@@ -16,9 +17,9 @@ def get_device_name() -> str:
 
 def synchronize() -> None:
     """Waits for the GPU to finish its work, as timing needs. Reading a value waits by itself."""
-    _native.synchronise()
+    synchronise()
 
 
 def empty_cache() -> None:
     """Gives back the memory that is kept for reuse, so that other libraries can have it."""
-    _native.release_idle_memory()
+    release_idle_memory()

@@ -6,7 +6,9 @@ import itertools
 import math
 import operator
 import os
+import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import NamedTuple
 
 from mlcore import _native
@@ -32,6 +34,7 @@ PRECISIONS = ("float32", "tf32", "bf16")  # Precision in backend.h
 _GPUS = ("cuda", "cuda-emulated")  # a process opens one at most
 
 _gpu: str | None = None
+_obstacles: dict[str, str | None] = {}
 _instruction_set = os.environ.get("MLCORE_ISA") or instruction_sets()[0]
 
 
@@ -50,9 +53,14 @@ def available() -> list[str]:
     return ["cpu", *itertools.islice(usable, 1)]
 
 
-@functools.cache
 def obstacle(name: str) -> str | None:
     """Opens a GPU, or says why it can't be used."""
+    if name not in _obstacles:
+        _obstacles[name] = _open(name)
+    return _obstacles[name]
+
+
+def _open(name: str) -> str | None:
     global _gpu
     path = _library(name.replace("-", "_"))
     if not os.path.exists(path):
@@ -67,9 +75,19 @@ def obstacle(name: str) -> str | None:
     except (RuntimeError, MemoryError) as error:
         return str(error)
     _gpu = name
-    # A GPU doesn't survive a fork, so there the CPU takes over.
-    os.register_at_fork(after_in_child=lambda: _native.set_default_device("cpu"))
+    os.register_at_fork(after_in_child=functools.partial(_abandon, name))
     return None
+
+
+def _abandon(name: str) -> None:
+    _obstacles[name] = (
+        "a forked process can't use its parent's GPU: start it with multiprocessing's \"spawn\" method"
+    )
+    _native.set_default_device("cpu")
+
+
+def is_gpu_open() -> bool:
+    return _gpu is not None
 
 
 def resolve(device: object) -> str:
@@ -128,6 +146,16 @@ def precision(name: str) -> Iterator[None]:
         yield
     finally:
         _native.set_precision(earlier)
+
+
+@contextlib.contextmanager
+def preferring(name: str) -> Iterator[None]:
+    """Inside, this is the thread's default device."""
+    earlier = _native.set_thread_device(name)
+    try:
+        yield
+    finally:
+        _native.set_thread_device(earlier)
 
 
 @contextlib.contextmanager
@@ -211,6 +239,14 @@ def _respect_cpu_quota() -> None:
         _native.set_cpu_quota(math.ceil(quota / period))
 
 
+class _CallableModule(ModuleType):
+    """`mlcore.device("cuda")` stands for `torch.device("cuda")`, and gives the device's name."""
+
+    def __call__(self, device: object) -> str:
+        return resolve(device)
+
+
+sys.modules[__name__].__class__ = _CallableModule
 if _instruction_set in instruction_sets():  # otherwise the first kernel raises, where a program can catch it
     _use_instruction_set(_instruction_set)
 _native.allow_winograd(os.environ.get("MLCORE_WINOGRAD") != "0")

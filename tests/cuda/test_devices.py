@@ -42,6 +42,24 @@ def test_arrays_and_constants_follow_the_tensors(compiled, home):
     assert (y.item(), y.device, x.grad.device) == (21, x.device, x.device)
 
 
+def test_a_compiled_function_runs_on_one_device(gpu):
+    x = mlcore.ones(2, device=mlcore.device(gpu))
+    assert mlcore.compile(lambda x: (x * 2).to(gpu))(x).to(mlcore.ones(1).cpu()).device == "cpu"
+    with pytest.raises(RuntimeError, match="another device"):
+        mlcore.compile(lambda x: (x * 2).cpu())(x)
+
+
+def test_moving_a_module_leaves_the_callers_tensor(gpu):
+    weight = mlcore.ones(3)
+    assert (nn.CrossEntropyLoss(weight=weight).cpu().weight.device, weight.device) == ("cpu", gpu)
+
+
+def test_a_pickle_from_the_default_device_loads_on_the_default_device(gpu):
+    with mlcore.device.overridden(device="cpu"):
+        saved = pickle.dumps(mlcore.ones(1))
+    assert pickle.loads(saved).device == gpu
+
+
 def test_copy_crosses_devices():
     x, y = mlcore.zeros(2, 3), mlcore.zeros(2, 3, device="cpu")
     x.copy_(mlcore.tensor(VALUES, device="cpu"))
@@ -110,10 +128,11 @@ def test_a_forked_child_computes_on_the_cpu_and_explains_the_gpu(gpu):
     if gpu != "cuda":
         pytest.skip("the emulator survives a fork")
     script = """if True:
-        import os, mlcore
+        import os, pickle, mlcore
         x = mlcore.ones(3, device="cuda")
+        saved = pickle.dumps(x)
         if not os.fork():
-            print(mlcore.ones(3).sum().item(), flush=True)
+            print(pickle.loads(saved).sum().item(), flush=True)
             try:
                 x.sum().item()
             except RuntimeError as error:

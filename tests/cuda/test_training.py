@@ -23,20 +23,50 @@ def fits(request, monkeypatch):
     """Whether the data fits on the GPU."""
     monkeypatch.setattr(batches, "_GPU_CHUNK_BYTES", 1000)
     if not request.param:
-        monkeypatch.setattr(device, "gpu", lambda facts=device.gpu(): facts._replace(free_bytes=0))
+        full = device.gpu()._replace(free_bytes=0)
+        monkeypatch.setattr(device, "gpu", lambda: full)
     return request.param
 
 
-def test_fit_matches_the_cpu(gpu, mlp, rows, fits):
-    histories, seen = [], set()
+def test_fit_matches_the_cpu(mlp, rows, fits):
+    histories = []
     for model in (copy.deepcopy(mlp).cpu(), mlp):
         mlcore.manual_seed(1)
-        trainer = trainer_of(model)
-        trainer.step = lambda x, y, step=trainer.step: seen.add(type(x)) or step(x, y)
-        histories.append(trainer.fit(*rows, epochs=3, batch_size=7, validation=rows, progress=False))
+        x, y = copy.deepcopy(rows)
+        changes = {"augment": augment.Noise(), "callbacks": lambda *_, x=x: x.__imul__(2)}
+        histories.append(trainer_of(model).fit(x, y, 3, 7, validation=rows, progress=False, **changes))
     assert_allclose(histories[1].loss, histories[0].loss, rtol=1e-5)
     assert_allclose(histories[1].val_loss, histories[0].val_loss, rtol=1e-5)
-    assert (mlcore.Tensor in seen) == fits
+
+
+def test_data_that_fits_is_gathered_on_the_gpu(gpu, rows, fits):
+    source = batches.ArrayBatches(*rows, batch_size=7, shuffle=True)
+    source.keep_on(gpu)
+    pairs = list(source)
+    assert {isinstance(x, mlcore.Tensor) for x, _ in pairs} == {fits}
+    np.testing.assert_array_equal(np.concatenate([x for x, _ in pairs]), rows[0][source.order])
+
+
+def test_a_step_of_the_users_own_gets_arrays_and_its_faults_at_once(mlp, rows):
+    class Own(mlcore.Trainer):
+        def step(self, x, y):
+            return super().step(x.astype(np.float64), y + 1) + 0
+
+    with pytest.raises(IndexError, match="label 3"):
+        Own(mlp, nn.CrossEntropyLoss(), optim.SGD(mlp.parameters())).fit(*rows, progress=False)
+
+
+def test_arrays_take_the_models_device_in_forward(rows, compiled):
+    class Shifted(nn.Linear):
+        def forward(self, x):
+            return super().forward(x + mlcore.ones(4, device=x.device) + offset.to(x.device))
+
+    offset, model = mlcore.ones(4), Shifted(4, 3).cpu()
+    loss = nn.CrossEntropyLoss(weight=np.ones(3))
+    trainer = mlcore.Trainer(model, loss, optim.SGD(model.parameters()), compile=compiled)
+    assert trainer.step(*rows).device == "cpu"
+    expected = (rows[0] + 2) @ model.weight.numpy().T + model.bias.numpy()
+    assert_allclose(trainer.predict(rows[0]), expected, atol=1e-5)
 
 
 def test_batches_too_large_for_the_mailbox_arrive_in_order(rng):

@@ -83,8 +83,10 @@ class Module:
                 f"{name!r} is a parameter, and a {type(value).__name__} in its place would not be trained: "
                 f"assign an nn.Parameter, or call {name}.copy_(values) under mlcore.no_grad()"
             )
-        is_new_buffer = name in self._buffers and value is not None and not isinstance(value, Tensor)
-        super().__setattr__(name, creation.tensor(value) if is_new_buffer else value)
+        if name in self._buffers and value is not None and not isinstance(value, Tensor):
+            value = creation.tensor(value)
+            value._data.is_guest = True
+        super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Adds state that isn't trained. It is in `state_dict` if it is persistent."""
@@ -222,10 +224,13 @@ class Module:
             raise TypeError(f"parameters are float32, and can't become {dtype}")
         if device is not None:
             name = devices.resolve(device)
-            for x in (*self.parameters(), *self.buffers()):
-                for held in (x, x._grad):
-                    if held is not None:
-                        held._data.move_to(name)
+            for parameter in self.parameters():  # each stays the object that an optimizer holds
+                parameter._data.move_to(name)
+                parameter.grad = parameter._grad
+            for module in self.modules():
+                for member, x in module._members(Tensor):
+                    if member in module._buffers:
+                        setattr(module, member, x.to(name))
         return self
 
     def cpu(self: M) -> M:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mlcore.compiler.spec import DType, Shape
-from mlcore.compiler.spec import dense
+from mlcore.compiler.spec import DType, Shape, dense
 from mlcore.creation import filled
 from mlcore.nn.modes import evaluating
 from mlcore.tables import format_table

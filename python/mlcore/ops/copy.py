@@ -81,10 +81,11 @@ def eagerly(x: Tensor, spec: Spec) -> Tensor:
 
 
 def to_device(x: Tensor, device: str) -> Tensor:
-    if x._tape is not None or x.device == device:  # a plan runs on one device
+    home = x._home()
+    if home == device or (home is None and mode.tape is not None):
         return x
-    if mode.tape is not None and x._requires_grad and mode.grad_enabled:
-        raise needs_eager_error("move a parameter to another device")
+    if x._tape is not None or (mode.tape is not None and x._requires_grad and mode.grad_enabled):
+        raise needs_eager_error("move a parameter or a result to another device")
     result = apply(Transfer, (x._spec.compact(),), x) if mode.tape is None else eagerly(x, x._spec.compact())
     result._data.move_to(device)
     return result

@@ -42,8 +42,8 @@ def write(target: Tensor, value: Any) -> Tensor:
     _check_writable(target, value)
     with no_grad():
         source = creation.as_tensor(value)
-        if source is value:
-            source = copy.to_device(source, target.device)
+        if source._home() and (home := target._home()):
+            source = copy.to_device(source, home)
         source = source.expand(target.shape)
         if mode.tape is None:
             copy.assign(target, source.clone() if any_shared([target._data, source._data]) else source)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from mlcore import cuda, random
 from mlcore import device as devices
-from mlcore import random
 from mlcore._native import new_tensor
 from mlcore._tensor import Tensor
 from mlcore.compiled import is_array
@@ -71,8 +71,11 @@ class ArrayBatches:
 
     def keep_on(self, gpu: str) -> None:
         """Copies the data to the GPU, if it takes at most a third of the room there. The batches are then tensors."""
+        self.kept = []
         dtypes = [clean_array(data[:1]).dtype for data in (self.x, self.y)]
         size = sum(data.size * dtype.itemsize for data, dtype in zip((self.x, self.y), dtypes))
+        if size > devices.gpu().free_bytes / 3:
+            cuda.empty_cache()
         if size > devices.gpu().free_bytes / 3 or max(self.x.size, self.y.size) > _MOST_KEPT_VALUES:
             return
         for data, dtype in zip((self.x, self.y), dtypes):

@@ -44,13 +44,27 @@ def train_step(
     check_settings(optimizer, max_grad_norm, precision)
 
     def step(*arguments: Any, **keywords: Any) -> Tensor:
-        return compiled_step(loss_fn, arguments, keywords, optimizer, max_grad_norm)
+        return configured(compiled_step, optimizer, precision)(
+            loss_fn, arguments, keywords, optimizer, max_grad_norm
+        )
 
-    return in_precision(step, precision)
+    return step
 
 
-def in_precision(function: Callable[..., T], precision: str) -> Callable[..., T]:
+def configured(function: Callable[..., T], optimizer: Optimizer, precision: str) -> Callable[..., T]:
+    """The function, in that precision and with the parameters' device as the default, so that arrays go there."""
+    if not device.is_gpu_open():
+        return function
+    if (home := device_of(optimizer)) != device.get_default_device():
+        function = device.preferring(home)(function)
     return function if precision == "float32" else device.precision(precision)(function)
+
+
+def device_of(optimizer: Optimizer) -> str:
+    for group in optimizer.param_groups:
+        for parameter in group["params"]:
+            return str(parameter._data.device)
+    return "cpu"
 
 
 def check_settings(optimizer: Optimizer, max_grad_norm: float | None, precision: str) -> None:

@@ -26,7 +26,7 @@ from mlcore.train.batches import ArrayBatches, Batch, Batches, IterableBatches
 from mlcore.train.history import History
 from mlcore.train.profile import Profile
 from mlcore.train.progress import Progress
-from mlcore.train.step import check_settings, compiled_step, eager_step, in_precision, profile_step
+from mlcore.train.step import check_settings, compiled_step, configured, device_of, eager_step, profile_step
 
 Augmentation = Callable[[Any], Any]
 Callback = Callable[["Trainer", History], bool | None]
@@ -83,11 +83,11 @@ class Trainer:
         the model and the optimizer as they were.
         """
         if self.compile:
-            loss = in_precision(compiled_step, self.precision)(
+            loss = configured(compiled_step, self.optimizer, self.precision)(
                 self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm
             )
         else:
-            loss = in_precision(eager_step, self.precision)(
+            loss = configured(eager_step, self.optimizer, self.precision)(
                 self.model, self._loss_of, (x, y), self.optimizer, self.max_grad_norm
             )
         if self.scheduler is not None and self._schedules_batches():
@@ -133,9 +133,9 @@ class Trainer:
             else ArrayBatches(x, y, size, shuffle, joins_last_row=bool(norms))
         )
         # Any other augmentation may have been written for NumPy's arrays.
-        takes_tensors = all(type(change).__module__ == "mlcore.data.augment" for change in changes)
-        if isinstance(batches, ArrayBatches) and takes_tensors and epochs and self._device() != "cpu":
-            batches.keep_on(self._device())
+        keeps_data = self._runs_ahead() and all(
+            type(change).__module__ == "mlcore.data.augment" for change in changes
+        )
         held_out = None if validation is None else batching.validation_batches(validation, epochs)
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         self._warn_of_replaced_layers()
@@ -145,6 +145,10 @@ class Trainer:
         training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
         with training, Progress(progress, epochs, steps) as bar:
             for epoch in range(epochs):
+                if isinstance(batches, ArrayBatches) and keeps_data and (callbacks or not epoch):
+                    batches.keep_on(
+                        device_of(self.optimizer)
+                    )  # anew if a callback may have changed the arrays
                 history.loss.append(self._train_epoch(batches, changes, norms, epoch, bar))
                 if held_out is not None:
                     history.val_loss.append(self._mean_loss(held_out))
@@ -186,8 +190,10 @@ class Trainer:
         """Times each instruction of the compiled step on this batch, and leaves all state as it was."""
         restore = self._snapshot()
         try:
-            with random.undone(), device.precision(self.precision):
-                return profile_step(self._loss_of, (x, y), self.optimizer, self.max_grad_norm)
+            with random.undone():
+                return configured(profile_step, self.optimizer, self.precision)(
+                    self._loss_of, (x, y), self.optimizer, self.max_grad_norm
+                )
         finally:
             restore()
 
@@ -202,16 +208,17 @@ class Trainer:
 
         return restore
 
-    def _device(self) -> str:
-        return str(next((p.device for group in self.optimizer.param_groups for p in group["params"]), "cpu"))
+    def _runs_ahead(self) -> bool:
+        """Whether `fit` may keep a GPU busy in ways that a `step` of the user's own wouldn't expect."""
+        return getattr(self.step, "__func__", None) is Trainer.step and device_of(self.optimizer) != "cpu"
 
     def _loss_of(self, x: Any, y: Any) -> Tensor:
         return entry_point(self.loss)(entry_point(self.model)(x), y)
 
     def _run(self, function: Callable[..., Any], *inputs: Any) -> Any:
         if self.compile:
-            return in_precision(compiled.call, self.precision)(function, inputs, {})
-        return in_precision(function, self.precision)(
+            return configured(compiled.call, self.optimizer, self.precision)(function, inputs, {})
+        return configured(function, self.optimizer, self.precision)(
             *(guest(x) if compiled.is_array(x) else x for x in inputs)
         )
 
@@ -245,9 +252,9 @@ class Trainer:
         restore = self._snapshot()
         total, rows, step, batch = 0.0, 0, 0, (None, None)
         unread: deque[tuple[int, Batch, int, Tensor]] = deque()
-        lag = (
-            self._device() != "cpu"
-        )  # a loss is read once the next step is on its way, so the GPU never idles
+        lag = self._runs_ahead()  # a loss is read once the next step is on its way, so the GPU never idles
+        changes = [configured(change, self.optimizer, "float32") for change in changes]
+        take_step = device.deferring_faults()(self.step) if lag else self.step
 
         def read_loss() -> None:
             nonlocal total, rows, step, batch
@@ -256,16 +263,15 @@ class Trainer:
             bar.advance(total, rows)
 
         try:
-            with device.deferring_faults():
-                for step, batch in enumerate(batches):
-                    x, y = batch
-                    count = batching.row_count(x)
-                    for change in changes:
-                        x = change(x)
-                    loss = self._step_on_one_row(x, y, norms) if count == 1 else self.step(x, y)
-                    unread.append((step, batch, count, loss))
-                    if len(unread) > lag:
-                        read_loss()
+            for step, batch in enumerate(batches):
+                x, y = batch
+                count = batching.row_count(x)
+                for change in changes:
+                    x = change(x)
+                loss = self._step_on_one_row(x, y, norms) if count == 1 else take_step(x, y)
+                unread.append((step, batch, count, loss))
+                if len(unread) > lag:
+                    read_loss()
             if unread:
                 read_loss()
             if not all(np.isfinite(parameter.numpy()).all() for parameter in self.model.parameters()):
