@@ -53,7 +53,7 @@ MLCORE_DEVICE int64_t apply(Formula which, const int64_t (&x)[kMostInputs]) {
 
 template <class T>
 struct AnyLayout {
-  static constexpr int kResident = 6;
+  static constexpr int kResident = 4;
 
   Formula formula;
   uint32_t size;

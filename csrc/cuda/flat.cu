@@ -62,7 +62,7 @@ struct Flat {
       if (stage.formula == Formula::adam) {
         run_adam(stage, tile);
       } else if (stage.formula != Formula::add_integers) {
-        run_formula<kBlockThreads, 2>(stage, tile);
+        run_formula<kBlockThreads, 2, false>(stage, tile);
       } else if (threadIdx.x == 0) {  // of single values, such as a batch norm's count
         const auto integer = [&](float* address) -> uint64_t& { return *reinterpret_cast<uint64_t*>(address); };
         integer(stage.out) = integer(stage.inputs[0]) + integer(stage.inputs[1]);

@@ -21,7 +21,7 @@ struct Cut {
 Index row_tiles(const Piece& piece, const Tiling& tiling) { return ceil_div(piece.rows.count, tiling.rows); }
 
 // About how many cycles it takes.
-double cost(const Product& product, const Cut& cut, const Machine& machine) {
+double cost(const Product& product, const Cut& cut, const Machine& machine, int index) {
   const Tiling& t = cut.tiling;
   double blocks = 0, steps = 0;
   for (const Piece& piece : product.pieces) {
@@ -30,11 +30,15 @@ double cost(const Product& product, const Cut& cut, const Machine& machine) {
   }
   steps /= blocks;
   const double each = std::ceil(blocks / machine.multiprocessors), waves = std::ceil(each / t.resident);
-  const double rate = t.precision == Precision::float32 ? 110 : 600;
-  const double step = 1.0 * t.rows * t.columns * t.depth / rate + (t.rows + t.columns) * t.depth / 16.0;
-  const double busy = each * (steps * step + t.rows * t.columns / 4.0), waiting = waves * (steps * 700 + 3000);
-  const double adding = cut.splits > 1 ? 5000 + 0.2 * cut.splits * product.size / machine.multiprocessors : 0;
-  return std::hypot(busy, waiting) + adding;
+  std::vector<double> c{700, 0.5, 3000, 0.25, 5000, 0.2, 3000};  // TUNE
+  double step = 1.0 * t.rows * t.columns * t.depth / (t.precision == Precision::float32 ? 110 : 600) + (t.rows + t.columns) * t.depth / 16.0;
+  static const std::vector<double> given = [] { std::vector<double> v; if (char* s = getenv("T_COST")) while (*s) v.push_back(strtod(s, &s)); return v; }();
+  if (!given.empty()) c = given, step = c[7 + index];
+  const double busy = each * (steps * step + c[3] * t.rows * t.columns);
+  const double waiting = waves * (steps * (c[0] + c[1] * step) + c[2]);
+  const double adding = cut.splits > 1 ? c[4] + c[5] * cut.splits * product.size / machine.multiprocessors : 0;
+  const bool adds_twice = cut.splits > kMostAddedInEpilogue && (product.bias || !product.epilogue.empty());
+  return std::cbrt(busy * busy * busy + waiting * waiting * waiting) + adding + adds_twice * c[6];
 }
 
 Cut choose_cut(const Product& product, const Schedule& schedule) {
@@ -58,7 +62,7 @@ Cut choose_cut(const Product& product, const Schedule& schedule) {
     if (tiling.shared_bytes > machine.shared_bytes || (tiling.precision != Precision::float32 && tiling.precision != allowed)) continue;
     const Index most = std::min({depth / tiling.depth, (Index{1} << 25) / product.size, Index{4} * machine.multiprocessors});
     for (Index splits = 1; splits == 1 || splits <= most; splits += 1 + splits / 32)
-      if (const double cycles = cost(product, {tiling, splits}, machine); cycles < least) least = cycles, best = {tiling, splits};
+      if (const double cycles = cost(product, {tiling, splits}, machine, &tiling - tilings.data()); cycles < least) least = cycles, best = {tiling, splits};
   }
   return best;
 }

@@ -109,7 +109,7 @@ MLCORE_DEVICE Quad sgd_quad(Quad weight, Quad gradient, Quad& velocity, const Qu
 }
 
 // A thread takes `Rows` quads at a time, so that their loads overlap. It meets no other thread's values.
-template <int Threads, int Rows>
+template <int Threads, int Rows, bool has_channels = true>
 MLCORE_DEVICE void run_formula(const Stage& stage, const Tile& tile) {
   const bool is_stopped = stage.guard && stage.guard->kind != Fault::none;
   const int quads = tile.width / 4, column = (threadIdx.x & (quads - 1)) * 4, shift = __ffs(quads) - 1;
@@ -117,7 +117,7 @@ MLCORE_DEVICE void run_formula(const Stage& stage, const Tile& tile) {
   Quad c[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i)
-    c[i] = i < stage.constant_count ? Spot(tile, stage, 0, column).read(stage.constants[i], stage.constant_reach[i]) : Quad{};
+    c[i] = i >= stage.constant_count ? Quad{} : has_channels ? Spot(tile, stage, 0, column).read(stage.constants[i], stage.constant_reach[i]) : splat(*stage.constants[i]);
 
   for (int first = threadIdx.x >> shift; first < tile.rows; first += Rows * row_step) {
     Spot spots[Rows];
