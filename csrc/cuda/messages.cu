@@ -12,11 +12,11 @@ namespace {
 struct FetchMail {
   static constexpr int kThreads = Mailbox::kBlockBytes / sizeof(Quad);
 
+  // Without padding, so that equal launches have equal bytes.
   Mailbox* mailbox;
-  int bytes;
   char* to;
-  bool is_aligned;
   Fault* fault;
+  int bytes, is_aligned;
 
   MLCORE_DEVICE void operator()() const {
     const int first = (blockIdx.x * kThreads + threadIdx.x) * sizeof(Quad);
@@ -43,7 +43,7 @@ struct CheckAndReport {
 }  // namespace
 
 Launch fetch_mail(Mailbox* mailbox, Index bytes, char* to, Fault* fault) {
-  return launch(FetchMail{mailbox, static_cast<int>(bytes), to, is_aligned(to), fault},
+  return launch(FetchMail{mailbox, to, fault, static_cast<int>(bytes), is_aligned(to)},
                 std::max<Index>(1, ceil_div(bytes, Mailbox::kBlockBytes)));
 }
 
