@@ -31,7 +31,7 @@ class Report {
   virtual ~Report() = default;
   virtual Fault wait() = 0;
 
-  int slot = -1;  // of an output that is one float and was checked
+  int slot = -1;    // of an output that is one float and was checked
   float value = 0;  // that float, after the wait
 };
 

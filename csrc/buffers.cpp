@@ -2,8 +2,8 @@
 
 #include <pybind11/stl.h>
 
-#include "devices.h"
 #include "bindings.h"
+#include "devices.h"
 #include "python_calls.h"
 
 namespace py = pybind11;
@@ -99,8 +99,8 @@ void read(const Buffer& buffer, void* to, Index bytes) {
 void bind_buffers(py::module_& module) {
   py::class_<Buffer>(module, "Buffer", py::is_final())
       .def_static("from_array", &from_array)
-      .def("read_into",
-           [](const Buffer& buffer, py::array array) { read(buffer, array.mutable_data(), contiguous_bytes(array)); })
+      .def("read_into", [](const Buffer& buffer,
+                           py::array array) { read(buffer, array.mutable_data(), contiguous_bytes(array)); })
       .def("read_float",
            [](const Buffer& buffer) {
              float value;

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <pybind11/stl.h>
 
-#include "cpu/backend.h"
 #include "bindings.h"
+#include "cpu/backend.h"
 #include "python_calls.h"
 
 namespace py = pybind11;

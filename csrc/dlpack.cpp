@@ -40,8 +40,18 @@ py::capsule to_capsule(const Buffer& buffer, Index bytes, Indices shape, Indices
   if (!data) release_idle_memory(), data = gpu().allocate(bytes);
   if (!data) throw OutOfMemory("the GPU", bytes);
   Export* const copy = new Export{{}, std::move(shape), std::move(strides), &gpu(), bytes};
-  copy->managed = {data, kCuda, 0, static_cast<int32_t>(copy->shape.size()), type_code, bits, 1,
-                   copy->shape.data(), copy->strides.data(), 0, copy, [](Managed* managed) {
+  copy->managed = {data,
+                   kCuda,
+                   0,
+                   static_cast<int32_t>(copy->shape.size()),
+                   type_code,
+                   bits,
+                   1,
+                   copy->shape.data(),
+                   copy->strides.data(),
+                   0,
+                   copy,
+                   [](Managed* managed) {
                      const std::unique_ptr<Export> owned(static_cast<Export*>(managed->context));
                      owned->gpu->release(static_cast<char*>(managed->data), owned->bytes);
                    }};

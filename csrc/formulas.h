@@ -161,7 +161,13 @@ struct AdamStep {
   template <class Setting>
   MLCORE_PORTABLE static AdamStep from(Setting setting) {
     const auto correction = [&](float gain) { return -expm1f(setting(0) * log1pf(-gain)); };  // 1 - beta^t
-    return {setting(1) / correction(setting(2)), 1 / sqrtf(correction(setting(3))), setting(2), setting(3), setting(4), setting(5), setting(6)};
+    return {setting(1) / correction(setting(2)),
+            1 / sqrtf(correction(setting(3))),
+            setting(2),
+            setting(3),
+            setting(4),
+            setting(5),
+            setting(6)};
   }
 };
 

@@ -12,7 +12,9 @@ constexpr Index kIdleAllowance = 32 << 20;
 }  // namespace
 
 Pool::Pool(Backend& backend, std::string device)
-    : backend(backend), device(std::move(device)), largest_recycled_(backend.allows_recycling() ? Index{1} << (is_host() ? 30 : 40) : -1) {}
+    : backend(backend),
+      device(std::move(device)),
+      largest_recycled_(backend.allows_recycling() ? Index{1} << (is_host() ? 30 : 40) : -1) {}
 
 // Eight sizes to each doubling, so that at most an eighth of a block is wasted.
 Index Pool::size_class(Index bytes) const {

@@ -57,7 +57,7 @@ struct Storage {
   // Nobody chose a device for it, as for an array passed to a function, so it goes wherever it is used.
   bool is_guest = false;
   std::shared_ptr<Report> report;  // from the run that made it
-  Index visit = 0;           // marks the storages seen by one search for aliases
+  Index visit = 0;                 // marks the storages seen by one search for aliases
 };
 
 // A position in a storage. Views of a tensor share its storage.

@@ -101,7 +101,8 @@ class Plan {
       } else {
         slots[i] = host_address(PyList_GET_ITEM(inputs.ptr(), i), input_bytes_[i], &slots[slot_count + i]);
       }
-      if (!pool.is_host() && (!buffers[i] || buffers[i]->storage->pool != &pool)) host_bytes[i] = input_bytes_[i];
+      if (!pool.is_host() && (!buffers[i] || buffers[i]->storage->pool != &pool))
+        host_bytes[i] = input_bytes_[i];
     }
     py::list outputs(output_count);
     for (size_t i = 0; i < output_count; ++i) {
@@ -134,9 +135,11 @@ class Plan {
     return outputs;
   }
 
-  std::shared_ptr<Executable> prepared(Pool& pool, const py::list& inputs, const std::vector<const Buffer*>& buffers) {
+  std::shared_ptr<Executable> prepared(Pool& pool, const py::list& inputs,
+                                       const std::vector<const Buffer*>& buffers) {
     const int input_count = input_bytes_.size();
-    Settings settings{input_count, input_count + static_cast<int>(output_bytes_.size()) + 1, Precision::float32, false};
+    Settings settings{input_count, input_count + static_cast<int>(output_bytes_.size()) + 1,
+                      Precision::float32, false};
     if (!pool.is_host()) {  // the CPU runs everything in order, and in float32
       settings.precision = precision;
       const Index mark = written_.empty() ? 0 : mark_shared(inputs);
@@ -190,7 +193,9 @@ void bind_plans(py::module_& module) {
       .def(py::init<std::vector<Instruction>, Indices, Indices, Index, Indices>())
       .def("run", &Plan::run)
       .def("time", &Plan::time);
-  module.def("set_precision", [](int code) { return static_cast<int>(std::exchange(precision, static_cast<Precision>(code))); });
+  module.def("set_precision", [](int code) {
+    return static_cast<int>(std::exchange(precision, static_cast<Precision>(code)));
+  });
   module.def("defer_faults", [](bool on) { return std::exchange(defers_faults, on); });
 }
 

@@ -85,24 +85,25 @@ class CpuBackend : public Backend {
   void upload(char* to, const void* from, Index bytes) override { copy(to, from, bytes); }
   void copy(void* to, const void* from, Index bytes) override { std::memcpy(to, from, bytes); }
   void poison(char* memory, Index bytes) override { std::memset(memory, 0xff, bytes); }
-  std::shared_ptr<Executable> prepare(const std::vector<Instruction>& instructions, const Settings&) override {
+  std::shared_ptr<Executable> prepare(const std::vector<Instruction>& instructions,
+                                      const Settings&) override {
     return std::make_shared<CpuExecutable>(instructions);
   }
-double peak_gflops() override {
-  const auto multiply_adds = loaded_kernels()->multiply_adds;
-  Schedule schedule(thread_count());
-  std::vector<double> flops(schedule.threads);
-  schedule.add(schedule.threads,
-               [&](const Frame&, Part part) { flops[part.index] = multiply_adds(1'000'000); });
-  double best = 0;
-  for (int attempt = 0; attempt < 30; ++attempt) {
-    const auto start = std::chrono::steady_clock::now();
-    run_phases(schedule, nullptr, nullptr);
-    const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::max(best, flops[0] * schedule.threads / time.count());
+  double peak_gflops() override {
+    const auto multiply_adds = loaded_kernels()->multiply_adds;
+    Schedule schedule(thread_count());
+    std::vector<double> flops(schedule.threads);
+    schedule.add(schedule.threads,
+                 [&](const Frame&, Part part) { flops[part.index] = multiply_adds(1'000'000); });
+    double best = 0;
+    for (int attempt = 0; attempt < 30; ++attempt) {
+      const auto start = std::chrono::steady_clock::now();
+      run_phases(schedule, nullptr, nullptr);
+      const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+      best = std::max(best, flops[0] * schedule.threads / time.count());
+    }
+    return best;
   }
-  return best;
-}
 
 #ifdef MLCORE_SANITIZE
   bool allows_recycling() const override { return false; }  // exact, fresh blocks show every overrun

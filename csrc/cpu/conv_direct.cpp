@@ -58,7 +58,8 @@ class DirectCorrelator : public Correlator {
     const Index width = round_up(outs.size(), kLanes);
     for (Index i = 0; i < c_.down.taps; ++i)
       for (Index j = 0; j < c_.across.taps; ++j, packed += c_.ins * width)
-        pack_matrix(tap_weights(frame, c_, i, j, group).from(0, outs.begin), c_.ins, outs.size(), packed, width);
+        pack_matrix(tap_weights(frame, c_, i, j, group).from(0, outs.begin), c_.ins, outs.size(), packed,
+                    width);
   }
 
   void multiply_panel(const Frame& frame, const Band& band, Index group, Range outs,

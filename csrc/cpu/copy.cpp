@@ -85,7 +85,8 @@ void schedule_copy(const Operand& from, const Operand& to, Schedule& schedule) {
 }  // namespace
 
 void assemble(const Instruction& instruction, Schedule& schedule) {
-  for_pieces(instruction, [&](const Operand& piece, const Operand& place) { schedule_copy(piece, place, schedule); });
+  for_pieces(instruction,
+             [&](const Operand& piece, const Operand& place) { schedule_copy(piece, place, schedule); });
 }
 
 }  // namespace mlcore::cpu

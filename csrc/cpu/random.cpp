@@ -23,7 +23,7 @@ void schedule_draws(const Instruction& instruction, Schedule& schedule, double c
                    const auto uniform = [&](uint64_t which) {
                      const BitsVec counter = (BitsVec)lane_numbers() + static_cast<uint32_t>(position);
                      const BitsVec bits = draws::random_bits(seed, which, counter, position >> 32);
- return __builtin_convertvector((IntVec)bits, Vec) * 0x1p-24f;
+                     return __builtin_convertvector((IntVec)bits, Vec) * 0x1p-24f;
                    };
                    store(values + position, draw(uniform, value), lanes);
                  });

@@ -176,7 +176,8 @@ class WinogradCorrelator : public Correlator {
 
   void prefetch_weights(const Frame& frame, Range ins, Range outs, Prefetcher& prefetcher) const {
     for (Index tap = 0; tap < 9; ++tap)
-      prefetcher.add(tap_weights(frame, c_, tap / 3, tap % 3).from(ins.begin, outs.begin), ins.size(), outs.size());
+      prefetcher.add(tap_weights(frame, c_, tap / 3, tap % 3).from(ins.begin, outs.begin), ins.size(),
+                     outs.size());
   }
 
   // U[plane][in][out], a square of channels at a time.

@@ -12,11 +12,12 @@ namespace {
 constexpr size_t kFewestInGraph = 3;  // fewer launches are quicker one by one
 constexpr size_t kMostInBriefRun = 8;
 
-// Launches hold addresses, but a plan is bound anew on every run. So each run compares its slots with the last
-// one's, and binds again only the tasks that touch one that has moved. In a steady loop few do, or none.
+// Launches hold addresses, but a plan is bound anew on every run. So each run compares its slots with the
+// last one's, and binds again only the tasks that touch one that has moved. In a steady loop few do, or none.
 class CudaExecutable : public Executable {
  public:
-  CudaExecutable(const std::vector<Instruction>& instructions, const Settings& settings, const Machine& machine, Post& post)
+  CudaExecutable(const std::vector<Instruction>& instructions, const Settings& settings,
+                 const Machine& machine, Post& post)
       : machine_(machine),
         post_(post),
         schedule_(instructions, settings, machine),
@@ -130,20 +131,24 @@ class CudaGpu : public Gpu {
   char* allocate(Index bytes) override { return Turn(), runtime::allocate(bytes); }
   void release(char* memory, Index) override { runtime::release(memory); }
   void upload(char* to, const void* from, Index bytes) override { Turn(), post_.upload(to, from, bytes); }
-  void copy(void* to, const void* from, Index bytes) override { runtime::Scope(), runtime::copy(to, from, bytes); }
+  void copy(void* to, const void* from, Index bytes) override {
+    runtime::Scope(), runtime::copy(to, from, bytes);
+  }
   void poison(char* memory, Index bytes) override { Turn(), runtime::fill(memory, 0xff, bytes); }
   void synchronise() override { runtime::Scope(), runtime::synchronise(); }
   double peak_gflops() override { return Turn(), measure_peak_gflops(hardware_.multiprocessors); }
   bool allows_recycling() const override { return hardware_.allows_recycling; }
 
-  std::shared_ptr<Executable> prepare(const std::vector<Instruction>& instructions, const Settings& settings) override {
+  std::shared_ptr<Executable> prepare(const std::vector<Instruction>& instructions,
+                                      const Settings& settings) override {
     const Turn turn;
     return std::make_shared<CudaExecutable>(instructions, settings, machine_, post_);
   }
 
   GpuFacts facts() override {
     const Turn turn;
-    return {hardware_.name, hardware_.capability, hardware_.multiprocessors, runtime::free_bytes(), machine_.has_tensor_cores};
+    return {hardware_.name, hardware_.capability, hardware_.multiprocessors, runtime::free_bytes(),
+            machine_.has_tensor_cores};
   }
 
   int assume_multiprocessors(int count) override {

@@ -23,8 +23,8 @@ MLCORE_DEVICE T from_other_lane(T value, int flipped_bits) {
   return value;
 }
 
-// Each run of `span` threads is a group, in which those that are a multiple of `step` apart all get the join of
-// their values. Both are powers of two, `join` is commutative, and the whole block must call this.
+// Each run of `span` threads is a group, in which those that are a multiple of `step` apart all get the join
+// of their values. Both are powers of two, `join` is commutative, and the whole block must call this.
 template <class T, int Threads, class Join>
 MLCORE_DEVICE T combine(T value, int step, int span, Exchange<Threads>& exchange, Join join) {
   static_assert(sizeof(T) <= 16);
@@ -49,7 +49,9 @@ struct Plus {
 
 struct alignas(16) TwoSums {
   double first, second;
-  MLCORE_DEVICE TwoSums operator+(TwoSums other) const { return {first + other.first, second + other.second}; }
+  MLCORE_DEVICE TwoSums operator+(TwoSums other) const {
+    return {first + other.first, second + other.second};
+  }
 };
 
 }  // namespace mlcore::cuda

@@ -1,5 +1,5 @@
-// Convolution and its gradients as implicit products. The patches of an image are a matrix with a row for each
-// output pixel, and a column for each tap and channel.
+// Convolution and its gradients as implicit products. The patches of an image are a matrix with a row for
+// each output pixel, and a column for each tap and channel.
 #include "cuda/kernels.h"
 #include "cuda/product.h"
 
@@ -10,7 +10,8 @@ Conv checked_conv(const Instruction& instruction, const Operand& x, const Operan
   const Conv conv(instruction.parameters, x, w, y);
   for (const ConvAxis& axis : {conv.down, conv.across})
     if (std::max({axis.inputs, axis.extent(), axis.padding}) >= Axis::kOutside / 4)
-      throw std::length_error("on the GPU, a convolution's images must have sides below 2^28 with their padding");
+      throw std::length_error(
+          "on the GPU, a convolution's images must have sides below 2^28 with their padding");
   return conv;
 }
 
@@ -19,9 +20,17 @@ bool is_depthwise(const Conv& conv) { return conv.groups > 1 && conv.channels ==
 // `channels` is the number in one group.
 Factor patches(const Operand& x, Index channels, ConvAxis down, ConvAxis across) {
   const Index pixel = x.shape[1], row = x.shape[3] * pixel;
-  const auto step = [&](Index rows, Index columns) { return Place(rows * row + columns * pixel, rows, columns); };
-  return {.side = {step(-down.padding, -across.padding), {x.shape[0], x.shape[2] * row}, {down.outputs, step(down.stride, 0)}, {across.outputs, step(0, across.stride)}},
-          .depth = {{}, {down.taps, step(down.dilation, 0)}, {across.taps, step(0, across.dilation)}, {channels, 1}},
+  const auto step = [&](Index rows, Index columns) {
+    return Place(rows * row + columns * pixel, rows, columns);
+  };
+  return {.side = {step(-down.padding, -across.padding),
+                   {x.shape[0], x.shape[2] * row},
+                   {down.outputs, step(down.stride, 0)},
+                   {across.outputs, step(0, across.stride)}},
+          .depth = {{},
+                    {down.taps, step(down.dilation, 0)},
+                    {across.taps, step(0, across.dilation)},
+                    {channels, 1}},
           .height = static_cast<uint32_t>(down.inputs),
           .width = static_cast<uint32_t>(across.inputs)};
 }
@@ -31,7 +40,8 @@ void repeat_for_groups(Product& product, Index groups, Index a_step, Index b_ste
   product.a_repeats.add_inner(groups, a_step), product.b_repeats.add_inner(groups, b_step);
 }
 
-void schedule_correlations(const std::vector<Correlation>& correlations, const Instruction& instruction, Schedule& schedule) {
+void schedule_correlations(const std::vector<Correlation>& correlations, const Instruction& instruction,
+                           Schedule& schedule) {
   const Correlation& first = correlations[0];
   const Operand& out = first.out;
   const Index pixel = out.shape[1], row = out.shape[3] * pixel;
@@ -45,10 +55,16 @@ void schedule_correlations(const std::vector<Correlation>& correlations, const I
                   .channels = pixel};
   for (const Correlation& c : correlations) {
     const Sweep &down = c.down, &across = c.across;
-    const Axis taps{down.first_weight + across.first_weight, {down.taps, down.weight_step}, {across.taps, across.weight_step}, {c.ins, c.in_step}};
-    const Axis pixels{down.first_result * row + across.first_result * pixel, {c.images, out.shape[2] * row},
-                      {down.outputs, down.result_step * row}, {across.outputs, across.result_step * pixel}};
-    product.pieces.push_back({patches(product.a, c.ins, down, across), {Axis::line(c.outs, c.out_step), taps}, pixels});
+    const Axis taps{down.first_weight + across.first_weight,
+                    {down.taps, down.weight_step},
+                    {across.taps, across.weight_step},
+                    {c.ins, c.in_step}};
+    const Axis pixels{down.first_result * row + across.first_result * pixel,
+                      {c.images, out.shape[2] * row},
+                      {down.outputs, down.result_step * row},
+                      {across.outputs, across.result_step * pixel}};
+    product.pieces.push_back(
+        {patches(product.a, c.ins, down, across), {Axis::line(c.outs, c.out_step), taps}, pixels});
   }
   repeat_for_groups(product, first.groups, first.ins, first.group_step);
   schedule_product(product, schedule);
@@ -72,7 +88,8 @@ void conv2d_input_gradient(const Instruction& instruction, Schedule& schedule) {
   schedule_correlations(gradient_correlations(instruction), instruction, schedule);
 }
 
-// dw[kh][kw][c][k] = sum over pixels of x[pixel + (kh, kw)][c] · dy[pixel][k]: the patches, transposed, times dy.
+// dw[kh][kw][c][k] = sum over pixels of x[pixel + (kh, kw)][c] · dy[pixel][k]: the patches, transposed, times
+// dy.
 void conv2d_weight_gradient(const Instruction& instruction, Schedule& schedule) {
   const Operand &dw = instruction.operands[0], &dy = instruction.operands[2];
   const Conv conv = checked_conv(instruction, instruction.operands[1], dw, dy);

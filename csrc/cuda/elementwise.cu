@@ -18,19 +18,24 @@ struct Strided {
   template <class T>
   MLCORE_DEVICE T read(uint32_t position) const {
     T value;
-    with_type(dtype, [&]<class Stored>(Stored) { value = convert<T>(reinterpret_cast<const Stored*>(data)[walk.offset(position)]); });
+    with_type(dtype, [&]<class Stored>(Stored) {
+      value = convert<T>(reinterpret_cast<const Stored*>(data)[walk.offset(position)]);
+    });
     return value;
   }
   template <class T>
   MLCORE_DEVICE void write(uint32_t position, T value) const {
-    with_type(dtype, [&]<class Stored>(Stored) { reinterpret_cast<Stored*>(data)[walk.offset(position)] = convert<Stored>(value); });
+    with_type(dtype, [&]<class Stored>(Stored) {
+      reinterpret_cast<Stored*>(data)[walk.offset(position)] = convert<Stored>(value);
+    });
   }
 };
 
 constexpr int kMostInputs = 6;
 
 MLCORE_DEVICE float apply(Formula which, const float (&x)[kMostInputs]) {
-  if (which == Formula::normalise_gradient) return formula::normalise_gradient(x[0], x[1], x[2], x[3], x[4], x[5]);
+  if (which == Formula::normalise_gradient)
+    return formula::normalise_gradient(x[0], x[1], x[2], x[3], x[4], x[5]);
   return which == Formula::copy ? x[0] : evaluate(which, x[0], x[1], x[2], x[3]);
 }
 
@@ -39,15 +44,24 @@ MLCORE_DEVICE int64_t apply(Formula which, const int64_t (&x)[kMostInputs]) {
   const int64_t a = x[0], b = x[1], c = x[2];
   const uint64_t u = a, v = b;
   switch (which) {
-    case Formula::add: return u + v;
-    case Formula::subtract: return u - v;
-    case Formula::multiply: return u * v;
-    case Formula::equal: return a == b;
-    case Formula::not_equal: return a != b;
-    case Formula::less: return a < b;
-    case Formula::less_equal: return a <= b;
-    case Formula::where: return a ? b : c;
-    default: return a;
+    case Formula::add:
+      return u + v;
+    case Formula::subtract:
+      return u - v;
+    case Formula::multiply:
+      return u * v;
+    case Formula::equal:
+      return a == b;
+    case Formula::not_equal:
+      return a != b;
+    case Formula::less:
+      return a < b;
+    case Formula::less_equal:
+      return a <= b;
+    case Formula::where:
+      return a ? b : c;
+    default:
+      return a;
   }
 }
 
@@ -89,18 +103,21 @@ struct Transpose {
 
   MLCORE_DEVICE void operator()() const {
     uint32_t matrix = blockIdx.x;
-    const uint32_t column = across.split(matrix) * kSide, row = down.split(matrix) * kSide, lane = threadIdx.x % kSide;
+    const uint32_t column = across.split(matrix) * kSide, row = down.split(matrix) * kSide,
+                   lane = threadIdx.x % kSide;
     const float* const source = from + from_stack.offset(matrix);
     float* const target = to + to_stack.offset(matrix);
     auto& square = shared<Shared>().square;
 #pragma unroll
     for (uint32_t i = threadIdx.x / kSide; i < kSide; i += kBlockThreads / kSide)
-      if (row + i < rows && column + lane < columns) square[i][lane] = source[(row + i) * from_step + column + lane];
+      if (row + i < rows && column + lane < columns)
+        square[i][lane] = source[(row + i) * from_step + column + lane];
     __syncthreads();
     if (guard && guard->kind != Fault::none) return;
 #pragma unroll
     for (uint32_t i = threadIdx.x / kSide; i < kSide; i += kBlockThreads / kSide)
-      if (column + i < columns && row + lane < rows) target[(column + i) * to_step + row + lane] = square[lane][i];
+      if (column + i < columns && row + lane < rows)
+        target[(column + i) * to_step + row + lane] = square[lane][i];
   }
 };
 
@@ -113,23 +130,26 @@ bool schedule_transpose(const Operand& from, const Operand& to, Schedule& schedu
   for (Index dim : memory_order(to)) {
     Axis axis{to.shape[dim], from.strides[dim], to.strides[dim]};
     if (axis.count == 1) continue;
-    if (!axes.empty() && axes.back().from_step == axis.count * axis.from_step && axes.back().to_step == axis.count * axis.to_step)
+    if (!axes.empty() && axes.back().from_step == axis.count * axis.from_step &&
+        axes.back().to_step == axis.count * axis.to_step)
       axis.count *= axes.back().count, axes.pop_back();
     axes.push_back(axis);
   }
   const auto columns = std::find_if(axes.begin(), axes.end(), [](Axis axis) { return axis.from_step == 1; });
-  if (from.dtype != DType::float32 || to.dtype != DType::float32 || axes.end() - columns < 2 || axes.back().to_step != 1 ||
-      std::min(columns->count, axes.back().count) < kLeastSide)
+  if (from.dtype != DType::float32 || to.dtype != DType::float32 || axes.end() - columns < 2 ||
+      axes.back().to_step != 1 || std::min(columns->count, axes.back().count) < kLeastSide)
     return false;
 
   Transpose kernel{};
   kernel.rows = axes.back().count, kernel.from_step = axes.back().from_step;
   kernel.columns = columns->count, kernel.to_step = columns->to_step;
-  kernel.across = Divider(ceil_div(kernel.columns, Transpose::kSide)), kernel.down = Divider(ceil_div(kernel.rows, Transpose::kSide));
+  kernel.across = Divider(ceil_div(kernel.columns, Transpose::kSide)),
+  kernel.down = Divider(ceil_div(kernel.rows, Transpose::kSide));
   Index blocks = Index{kernel.across.divisor} * kernel.down.divisor;
   for (auto axis = axes.begin(); axis + 1 != axes.end(); ++axis) {
     if (axis == columns) continue;
-    kernel.from_stack.add_inner(axis->count, axis->from_step), kernel.to_stack.add_inner(axis->count, axis->to_step);
+    kernel.from_stack.add_inner(axis->count, axis->from_step),
+        kernel.to_stack.add_inner(axis->count, axis->to_step);
     blocks *= axis->count;
   }
   schedule.add([=](const Frame& frame) mutable {
@@ -145,11 +165,14 @@ std::optional<FlatJob> as_flat_job(std::string formula, std::vector<Operand> ope
   const Operand out = operands[0];
   const bool has_integers = out.dtype == DType::int64;
   const Index size = out.size();
-  if (has_integers && formula == "add" && size == 1) formula = "add_integers";
-  else if (out.dtype != DType::float32 && !(has_integers && formula == "copy" && size < (1 << 29))) return std::nullopt;
+  if (has_integers && formula == "add" && size == 1)
+    formula = "add_integers";
+  else if (out.dtype != DType::float32 && !(has_integers && formula == "copy" && size < (1 << 29)))
+    return std::nullopt;
   for (Operand& operand : operands) {
     const Walk walk = Walk::along(operand, out);
-    if (operand.dtype != out.dtype || !(walk.has_step(1) || (walk.has_step(0) && !has_integers))) return std::nullopt;
+    if (operand.dtype != out.dtype || !(walk.has_step(1) || (walk.has_step(0) && !has_integers)))
+      return std::nullopt;
     const bool is_single = walk.has_step(0) && !has_integers;
     operand.shape = is_single ? Indices{} : Indices{1, size};
     operand.strides = is_single ? Indices{} : Indices{0, 1};
@@ -160,27 +183,33 @@ std::optional<FlatJob> as_flat_job(std::string formula, std::vector<Operand> ope
 template <class T>
 void schedule_any_layout(Formula formula, const std::vector<Operand>& operands, Schedule& schedule) {
   const Operand& out = operands[0];
-  AnyLayout<T> kernel{formula, static_cast<uint32_t>(out.size()), static_cast<int>(operands.size() - 1), nullptr, {}, {}};
+  AnyLayout<T> kernel{
+      formula, static_cast<uint32_t>(out.size()), static_cast<int>(operands.size() - 1), nullptr, {}, {}};
   kernel.out = {nullptr, out.dtype, Walk::along(out, out)};
-  for (int i = 0; i < kernel.input_count; ++i) kernel.inputs[i] = {nullptr, operands[i + 1].dtype, Walk::along(operands[i + 1], out)};
+  for (int i = 0; i < kernel.input_count; ++i)
+    kernel.inputs[i] = {nullptr, operands[i + 1].dtype, Walk::along(operands[i + 1], out)};
   schedule.add([=](const Frame& frame) mutable {
     kernel.guard = frame.guard(operands[0]), kernel.out.data = frame.write<char>(operands[0]);
-    for (int i = 0; i < kernel.input_count; ++i) kernel.inputs[i].data = const_cast<char*>(frame.read<char>(operands[i + 1]));
+    for (int i = 0; i < kernel.input_count; ++i)
+      kernel.inputs[i].data = const_cast<char*>(frame.read<char>(operands[i + 1]));
     return launch_each(kernel, kernel.size);
   });
 }
 
-void schedule_formula(const std::string& name, const std::vector<Operand>& operands, bool on_integers, Schedule& schedule) {
+void schedule_formula(const std::string& name, const std::vector<Operand>& operands, bool on_integers,
+                      Schedule& schedule) {
   if (auto job = as_flat_job(name, operands)) return schedule.add_flat(std::move(*job));
   if (name == "copy" && schedule_transpose(operands[1], operands[0], schedule)) return;
-  (on_integers ? schedule_any_layout<int64_t> : schedule_any_layout<float>)(find_formula(name), operands, schedule);
+  (on_integers ? schedule_any_layout<int64_t> : schedule_any_layout<float>)(find_formula(name), operands,
+                                                                            schedule);
 }
 
 }  // namespace
 
 void elementwise(const Instruction& instruction, Schedule& schedule) {
   const bool on_integers = !instruction.parameters.empty() && instruction.parameters[0];
-  if (instruction.operands[0].size()) schedule_formula(instruction.kernel, instruction.operands, on_integers, schedule);
+  if (instruction.operands[0].size())
+    schedule_formula(instruction.kernel, instruction.operands, on_integers, schedule);
 }
 
 void assemble(const Instruction& instruction, Schedule& schedule) {

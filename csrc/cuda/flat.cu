@@ -44,7 +44,8 @@ struct Flat {
       const int middle = (chain + end) / 2;
       (chains[middle].first_block <= static_cast<int>(blockIdx.x) ? chain : end) = middle;
     }
-    const int first = (blockIdx.x - chains[chain].first_block) * kFlatValues, end_stage = chains[chain + 1].first_stage;
+    const int first = (blockIdx.x - chains[chain].first_block) * kFlatValues,
+              end_stage = chains[chain + 1].first_stage;
     for (int i = chains[chain].first_stage; i < end_stage; ++i) {
       const Stage& stage = stages[i];
       const Tile tile{.values = shared<Shared>().values,
@@ -64,7 +65,9 @@ struct Flat {
       } else if (stage.formula != Formula::add_integers) {
         run_formula<kBlockThreads, 2, false>(stage, tile);
       } else if (threadIdx.x == 0) {  // of single values, such as a batch norm's count
-        const auto integer = [&](float* address) -> uint64_t& { return *reinterpret_cast<uint64_t*>(address); };
+        const auto integer = [&](float* address) -> uint64_t& {
+          return *reinterpret_cast<uint64_t*>(address);
+        };
         integer(stage.out) = integer(stage.inputs[0]) + integer(stage.inputs[1]);
       }
       if (stage.out && i + 1 < end_stage) __syncthreads();  // the next job may read any of it
@@ -109,7 +112,8 @@ void place(Chain chain, std::vector<Level>& levels) {
     Level& before = levels[level - 1];
     const auto awaited = std::stable_partition(before.begin(), before.end(), is_free);
     Chain joined{{}, {}, 0, chain.blocks};
-    for (auto other = awaited; other != before.end(); ++other) joined.append(*other), joined.blocks = std::max(joined.blocks, other->blocks);
+    for (auto other = awaited; other != before.end(); ++other)
+      joined.append(*other), joined.blocks = std::max(joined.blocks, other->blocks);
     joined.append(chain);
     if (joined.blocks == 1 && joined.stage_count <= kFewStages) {
       before.erase(awaited, before.end());
@@ -135,7 +139,8 @@ void schedule_flat_jobs(const std::vector<FlatJob>& jobs, Schedule& schedule) {
       size_t count = 0;
       while (last != level.end() && count + last->stage_count <= kManyStages) count += last++->stage_count;
       const auto launcher = count <= kFewStages ? launch_chains<kFewStages> : launch_chains<kManyStages>;
-      schedule.add([launcher, chains = Level(first, last)](const Frame& frame) { return launcher(chains, frame); });
+      schedule.add(
+          [launcher, chains = Level(first, last)](const Frame& frame) { return launcher(chains, frame); });
     }
 }
 

@@ -13,7 +13,7 @@ namespace mlcore::cuda {
 #define MLCORE_FORMULAS(X)                                      \
   X(add, a + b)                                                 \
   X(subtract, a - b)                                            \
-  X(multiply, a * b)                                            \
+  X(multiply, a* b)                                             \
   X(divide, a / b)                                              \
   X(power, powf(a, b))                                          \
   X(equal, a == b)                                              \
@@ -45,9 +45,11 @@ namespace mlcore::cuda {
   X(blend, formula::blend(a, b, c, d))
 
 // These run only as stages. The sums by channel come last.
-#define MLCORE_STAGES(X) \
-  X(copy) X(add_integers) X(normalise) X(normalise_gradient) X(normalised_relu) X(normalised_relu_gradient) \
-  X(sgd) X(sgd_momentum) X(sgd_nesterov) X(adam) X(sum) X(centred_sums) X(moments)
+#define MLCORE_STAGES(X)                                                                                   \
+  X(copy)                                                                                                  \
+  X(add_integers)                                                                                          \
+  X(normalise) X(normalise_gradient) X(normalised_relu) X(normalised_relu_gradient) X(sgd) X(sgd_momentum) \
+      X(sgd_nesterov) X(adam) X(sum) X(centred_sums) X(moments)
 
 #define MLCORE_ENUMERATOR(name, ...) name,
 enum class Formula : uint8_t { MLCORE_FORMULAS(MLCORE_ENUMERATOR) MLCORE_STAGES(MLCORE_ENUMERATOR) };
@@ -63,7 +65,8 @@ inline Formula find_formula(std::string_view name) {
 MLCORE_PORTABLE inline bool is_sum(Formula formula) { return formula >= Formula::sum; }
 
 // A real call: a copy of all this for each value in a thread's hands would swamp the instruction cache.
-[[maybe_unused]] static __device__ MLCORE_NEVER_INLINE float evaluate(Formula which, float a, float b, float c, float d) {
+[[maybe_unused]] static __device__ MLCORE_NEVER_INLINE float evaluate(Formula which, float a, float b,
+                                                                      float c, float d) {
 #define MLCORE_CASE(name, value) \
   case Formula::name:            \
     return value;

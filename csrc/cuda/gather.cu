@@ -11,14 +11,17 @@ namespace {
 // The table's leading dimensions have one index operand each, all of one shape.
 struct Lookup {
   Lookup(const Instruction& instruction, const Operand& table)
-      : dims(instruction.operands.size() - 2), count(instruction.operands[2].size()), from_end(instruction.parameters[0]) {
+      : dims(instruction.operands.size() - 2),
+        count(instruction.operands[2].size()),
+        from_end(instruction.parameters[0]) {
     if (dims > Walk::kMostLoops) throw std::length_error("on the GPU, at most 12 arrays can index a tensor");
     for (int dim = 0; dim < table.rank(); ++dim) (dim < dims ? limits[dim] = 1 : width) *= table.shape[dim];
   }
 
   Lookup bound(const Instruction& instruction, const Frame& frame) const {
     Lookup lookup = *this;
-    for (int dim = 0; dim < dims; ++dim) lookup.indices[dim] = frame.read<Index>(instruction.operands[2 + dim]);
+    for (int dim = 0; dim < dims; ++dim)
+      lookup.indices[dim] = frame.read<Index>(instruction.operands[2 + dim]);
     return lookup;
   }
 
@@ -26,7 +29,8 @@ struct Lookup {
   MLCORE_DEVICE int row(uint32_t position, Fault* fault) const {
     int row = 0;
     for (int dim = 0; dim < dims; ++dim) {
-      const Index index = indices[dim][position], limit = limits[dim], at = index < 0 && from_end ? index + limit : index;
+      const Index index = indices[dim][position], limit = limits[dim],
+                  at = index < 0 && from_end ? index + limit : index;
       if (at < 0 || at >= limit) {
         if (fault) raise(fault, Fault::index, index, limit);
         return -1;
@@ -71,15 +75,17 @@ struct Gather {
   }
 };
 
-// The gradient adds up each row's values in a fixed order, without atomics. So it first sorts keys that hold a
-// row above a position.
+// The gradient adds up each row's values in a fixed order, without atomics. So it first sorts keys that hold
+// a row above a position.
 
 MLCORE_DEVICE uint32_t count_below(const uint64_t* sorted, uint32_t count, uint64_t key) {
   uint32_t low = 0;
   while (low < count) {
     const uint32_t middle = low + (count - low) / 2;
-    if (sorted[middle] < key) low = middle + 1;
-    else count = middle;
+    if (sorted[middle] < key)
+      low = middle + 1;
+    else
+      count = middle;
   }
   return low;
 }
@@ -95,7 +101,8 @@ struct SortWithinBlocks {
   MLCORE_DEVICE void operator()() const {
     const uint32_t position = item_number();
     const bool is_inside = position < lookup.count;
-    const uint64_t key = static_cast<uint64_t>(is_inside ? lookup.row(position, nullptr) : -1) << 32 | position;
+    const uint64_t key =
+        static_cast<uint64_t>(is_inside ? lookup.row(position, nullptr) : -1) << 32 | position;
     auto& keys = shared<Shared>().keys;
     keys[threadIdx.x] = key;
     __syncthreads();
@@ -115,7 +122,8 @@ struct MergeRuns {
     const uint32_t position = item_number();
     if (position >= count) return;
     const uint32_t own = position & ~(run - 1), other = own ^ run;
-    const uint32_t below = other < count ? count_below(from + other, min(run, count - other), from[position]) : 0;
+    const uint32_t below =
+        other < count ? count_below(from + other, min(run, count - other), from[position]) : 0;
     to[min(own, other) + (position - own) + below] = from[position];
   }
 };
@@ -132,7 +140,8 @@ struct AddRows {
     uint32_t row = item_number();
     const uint32_t column = width.split(row);
     float sum = 0;
-    for (uint32_t i = count_below(sorted, count, uint64_t{row} << 32); i < count && sorted[i] >> 32 == row; ++i)
+    for (uint32_t i = count_below(sorted, count, uint64_t{row} << 32); i < count && sorted[i] >> 32 == row;
+         ++i)
       sum += values[static_cast<uint32_t>(sorted[i]) * width.divisor + column];
     table[item_number()] = sum;
   }
@@ -142,15 +151,19 @@ struct AddRows {
 
 void gather(const Instruction& instruction, Schedule& schedule) {
   const Lookup lookup(instruction, instruction.operands[1]);
-  if (lookup.count) schedule.add_check([=](const Frame& frame) {
-    const Operand& table = instruction.operands[1];
-    const char* const from = frame.read<char>(table);
-    char* const to = frame.write<char>(instruction.operands[0]);
-    const Index bytes = lookup.width * item_size(table.dtype);
-    const int piece = !bytes ? 0 : bytes % 16 == 0 && is_aligned(from) && is_aligned(to) ? 16 : item_size(table.dtype);
-    const Divider pieces(piece ? bytes / piece : 1);
-    return launch_each(Gather{lookup.bound(instruction, frame), from, to, frame.fault(), piece, pieces}, Index{lookup.count} * pieces.divisor);
-  });
+  if (lookup.count)
+    schedule.add_check([=](const Frame& frame) {
+      const Operand& table = instruction.operands[1];
+      const char* const from = frame.read<char>(table);
+      char* const to = frame.write<char>(instruction.operands[0]);
+      const Index bytes = lookup.width * item_size(table.dtype);
+      const int piece = !bytes                                                  ? 0
+                        : bytes % 16 == 0 && is_aligned(from) && is_aligned(to) ? 16
+                                                                                : item_size(table.dtype);
+      const Divider pieces(piece ? bytes / piece : 1);
+      return launch_each(Gather{lookup.bound(instruction, frame), from, to, frame.fault(), piece, pieces},
+                         Index{lookup.count} * pieces.divisor);
+    });
   if (schedule.is_last_check()) schedule_report({}, schedule);
 }
 
@@ -162,15 +175,19 @@ void scatter_add(const Instruction& instruction, Schedule& schedule) {
   Operand sorted = schedule.scratch<uint64_t>(count), spare = schedule.scratch<uint64_t>(count);
   if (count)
     schedule.add([=](const Frame& frame) {
-      return launch_each(SortWithinBlocks{lookup.bound(instruction, frame), frame.write<uint64_t>(sorted)}, count);
+      return launch_each(SortWithinBlocks{lookup.bound(instruction, frame), frame.write<uint64_t>(sorted)},
+                         count);
     });
   for (uint32_t run = kBlockThreads; run < count; run *= 2, std::swap(sorted, spare))
     schedule.add([=](const Frame& frame) {
-      return launch_each(MergeRuns{frame.read<uint64_t>(sorted), frame.write<uint64_t>(spare), count, run}, count);
+      return launch_each(MergeRuns{frame.read<uint64_t>(sorted), frame.write<uint64_t>(spare), count, run},
+                         count);
     });
   schedule.add([=](const Frame& frame) {
     const uint32_t size = table.size();
-    return launch_each(AddRows{frame.read<uint64_t>(sorted), frame.read(values), frame.write(table), count, size, Divider(lookup.width)}, size);
+    return launch_each(AddRows{frame.read<uint64_t>(sorted), frame.read(values), frame.write(table), count,
+                               size, Divider(lookup.width)},
+                       size);
   });
 }
 

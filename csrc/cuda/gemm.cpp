@@ -15,11 +15,14 @@ void matmul(const Instruction& instruction, Schedule& schedule) {
                   .bias = operands.size() > 3 ? operands[3] : Operand{},
                   .out = operands[0],
                   .epilogue = instruction.epilogue,
-                  .pieces = {{{line(a, last - 1), line(a, last)}, {line(b, last - flipped), line(b, last - 1 + flipped)}, Axis::line(m, n)}},
+                  .pieces = {{{line(a, last - 1), line(a, last)},
+                              {line(b, last - flipped), line(b, last - 1 + flipped)},
+                              Axis::line(m, n)}},
                   .size = m * n,
                   .channels = n};
   for (int dim = 0; dim < last - 1; ++dim) {
-    product.a_repeats.add_inner(a.shape[dim], a.strides[dim]), product.b_repeats.add_inner(a.shape[dim], b.strides[dim]);
+    product.a_repeats.add_inner(a.shape[dim], a.strides[dim]),
+        product.b_repeats.add_inner(a.shape[dim], b.strides[dim]);
     product.repeats *= a.shape[dim], product.size *= a.shape[dim];
   }
   schedule_product(product, schedule);

@@ -3,18 +3,13 @@
 
 #include "correlation.h"
 #include "cuda/schedule.h"
+#include "kernel_names.h"
 
 namespace mlcore::cuda {
 
 using Kernel = void(const Instruction&, Schedule&);
 
-Kernel matmul, conv2d, conv2d_input_gradient, conv2d_weight_gradient;
-Kernel pool, pool_gradient;
-Kernel elementwise, stages;
-Kernel dropout_mask, normal_noise, warp;
-Kernel sum, extreme;
-Kernel assemble, gather, scatter_add;
-Kernel softmax, cross_entropy, check_finite;
+MLCORE_DECLARE_KERNELS
 
 // The operand that a prologue makes, in scratch memory.
 Operand make_input(const Operand& x, const std::vector<Instruction>& prologue, Schedule& schedule);

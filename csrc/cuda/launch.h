@@ -12,15 +12,25 @@ constexpr int kWarp = 32, kBlockThreads = 256;
 template <class Kernel>
 Launch launch(const Kernel& kernel, Index blocks) {
   constexpr int threads = [] {
-    if constexpr (requires { Kernel::kThreads; }) return Kernel::kThreads; else return kBlockThreads;
+    if constexpr (requires { Kernel::kThreads; })
+      return Kernel::kThreads;
+    else
+      return kBlockThreads;
   }();
   constexpr int resident = [] {
-    if constexpr (requires { Kernel::kResident; }) return Kernel::kResident; else return 1;
+    if constexpr (requires { Kernel::kResident; })
+      return Kernel::kResident;
+    else
+      return 1;
   }();
   int shared_bytes = 0;
   if constexpr (requires { typename Kernel::Shared; }) shared_bytes = sizeof(typename Kernel::Shared);
   const char* const bytes = reinterpret_cast<const char*>(&kernel);
-  return {reinterpret_cast<const void*>(entry<Kernel, threads, resident>), blocks, threads, shared_bytes, {bytes, bytes + sizeof kernel}};
+  return {reinterpret_cast<const void*>(entry<Kernel, threads, resident>),
+          blocks,
+          threads,
+          shared_bytes,
+          {bytes, bytes + sizeof kernel}};
 }
 
 // For a kernel with a thread for each of `count` items.

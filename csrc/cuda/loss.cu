@@ -83,8 +83,10 @@ struct CrossEntropy {
 #pragma unroll 4
     for (int row = threadIdx.x; row < rows; row += kThreads) {
       const Index label = labels[row];
-      if (counts(label)) sums.first += weight(label);
-      else if (label != ignored) raise(report.fault, Fault::label, label, classes);
+      if (counts(label))
+        sums.first += weight(label);
+      else if (label != ignored)
+        raise(report.fault, Fault::label, label, classes);
     }
     for (int c = threadIdx.x; weights && c < classes; c += kThreads) sums.second += weights[c];
     sums = combine(sums, 1, kThreads, shared<Shared>(), Plus{});
@@ -93,12 +95,15 @@ struct CrossEntropy {
 
   MLCORE_DEVICE float compute_row(int row, TwoSums weighed) const {
     const Index label = row < rows ? labels[row] : ignored;
-    const int member = threadIdx.x & (group - 1), count = row < rows ? classes : 0, first = count ? row * classes : 0;
+    const int member = threadIdx.x & (group - 1), count = row < rows ? classes : 0,
+              first = count ? row * classes : 0;
     const float* const x = logits + first;
-    const Normaliser n = takes_log_probabilities ? Normaliser{0, 1} : normalise_row(x, count, group, shared<Shared>());
+    const Normaliser n =
+        takes_log_probabilities ? Normaliser{0, 1} : normalise_row(x, count, group, shared<Shared>());
     const bool is_counted = counts(label);
     const float smooth = *smoothing, spread = smooth / classes, scale = 1 / static_cast<float>(weighed.first);
-    const float on_label = is_counted ? (1 - smooth) * weight(label) : 0, mass = on_label + spread * static_cast<float>(weighed.second);
+    const float on_label = is_counted ? (1 - smooth) * weight(label) : 0,
+                mass = on_label + spread * static_cast<float>(weighed.second);
     const float gain = mass * scale / n.sum;
     float spread_hit = 0;
     for (int c = member; c < count && (gradient || smooth > 0); c += group) {
@@ -109,7 +114,8 @@ struct CrossEntropy {
     }
     if (smooth > 0) spread_hit = combine(spread_hit, 1, group, shared<Shared>(), Plus{});
     if (member || !count) return 0;
-    const float row_loss = is_counted ? mass * logf(n.sum) - (on_label * (x[label] - n.largest) + spread * spread_hit) : 0;
+    const float row_loss =
+        is_counted ? mass * logf(n.sum) - (on_label * (x[label] - n.largest) + spread * spread_hit) : 0;
     if (reduction == none) loss[row] = row_loss;
     return row_loss;
   }
@@ -145,7 +151,8 @@ void softmax(const Instruction& instruction, Schedule& schedule) {
   const int length = instruction.parameters[0], rows = out.size() / length;
   const int group = power_of_two(length / 4, 1, kBlockThreads);
   schedule.add([=, logarithm = instruction.parameters[1] != 0](const Frame& frame) {
-    return launch_each(Softmax{frame.read(x), frame.write(out), rows, length, group, logarithm}, Index{rows} * group);
+    return launch_each(Softmax{frame.read(x), frame.write(out), rows, length, group, logarithm},
+                       Index{rows} * group);
   });
 }
 
@@ -160,10 +167,13 @@ void cross_entropy(const Instruction& instruction, Schedule& schedule) {
   kernel.takes_log_probabilities = instruction.parameters[2];
   kernel.group = power_of_two(ceil_div(kernel.classes, kernel.classes > 4 * kWarp ? 8 : 4), 1, kThreads);
   const bool is_alone = o[2].size() <= kMostAlone;
-  kernel.blocks = is_alone ? 1 : std::min<Index>(ceil_div(Index{kernel.rows} * kernel.group, kThreads), 16 * schedule.machine.multiprocessors);
+  kernel.blocks = is_alone ? 1
+                           : std::min<Index>(ceil_div(Index{kernel.rows} * kernel.group, kThreads),
+                                             16 * schedule.machine.multiprocessors);
   const Operand partials = is_alone ? Operand{} : schedule.scratch<double>(2 + kernel.blocks);
 
-  const Duties duties = schedule.take_duties(kernel.reduction != CrossEntropy::none && schedule.take_over_check(o[0]) ? o[0] : Operand{});
+  const Duties duties = schedule.take_duties(
+      kernel.reduction != CrossEntropy::none && schedule.take_over_check(o[0]) ? o[0] : Operand{});
   const auto add = [&](int steps) {
     schedule.add_check([=](const Frame& frame) mutable {
       kernel.loss = frame.write(o[0]), kernel.gradient = frame.write(o[1]), kernel.logits = frame.read(o[2]);

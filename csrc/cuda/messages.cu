@@ -21,7 +21,8 @@ struct FetchMail {
   MLCORE_DEVICE void operator()() const {
     const int first = (blockIdx.x * kThreads + threadIdx.x) * sizeof(Quad);
     if (is_aligned && first + 16 <= bytes) {
-      store(reinterpret_cast<float*>(to + first), load(reinterpret_cast<const float*>(mailbox->bytes + first)));
+      store(reinterpret_cast<float*>(to + first),
+            load(reinterpret_cast<const float*>(mailbox->bytes + first)));
     } else {
       for (int i = first; i < bytes && i < first + 16; ++i) to[i] = mailbox->bytes[i];
     }
@@ -53,6 +54,8 @@ void schedule_report(const Operand& x, Schedule& schedule) {
   });
 }
 
-void check_finite(const Instruction& instruction, Schedule& schedule) { schedule_report(instruction.operands[0], schedule); }
+void check_finite(const Instruction& instruction, Schedule& schedule) {
+  schedule_report(instruction.operands[0], schedule);
+}
 
 }  // namespace mlcore::cuda

@@ -67,10 +67,12 @@ struct Pool {
     uint32_t image = item_number();
     if (image >= count) return;
     const int channel = quads.split(image) * 4, lanes = channels - channel, at = image * channels + channel;
-    const Window columns = across.windows[across.outputs.split(image)], rows = down.windows[down.outputs.split(image)];
+    const Window columns = across.windows[across.outputs.split(image)],
+                 rows = down.windows[down.outputs.split(image)];
     const int width = across.inputs.divisor, corner = rows.start * width + columns.start;
     const float* const pixels = x + image * down.inputs.divisor * width * channels + channel;
-    Quad result = splat(takes_max ? -INFINITY : 0), winner = splat(__int_as_float(rows.count && columns.count ? corner : -1));
+    Quad result = splat(takes_max ? -INFINITY : 0),
+         winner = splat(__int_as_float(rows.count && columns.count ? corner : -1));
     for (int i = 0; i < rows.count; ++i)
 #pragma unroll 2
       for (int j = 0; j < columns.count; ++j) {
@@ -79,7 +81,8 @@ struct Pool {
         if (!takes_max) result = result + value;
 #pragma unroll
         for (int lane = 0; lane < 4 && takes_max; ++lane)
-          if (value[lane] > result[lane] || value[lane] != value[lane]) result[lane] = value[lane], winner[lane] = __int_as_float(pixel);
+          if (value[lane] > result[lane] || value[lane] != value[lane])
+            result[lane] = value[lane], winner[lane] = __int_as_float(pixel);
       }
     if (!takes_max) result = by_lane([&](float sum) { return sum * (rows.share * columns.share); }, result);
     store(y + at, result, lanes, is_aligned);
@@ -96,7 +99,8 @@ struct Unpool {
 
   MLCORE_DEVICE bool is_empty() const { return false; }
   MLCORE_DEVICE Quad operator()(uint32_t image, int channel, int lanes, bool has_whole_quads) const {
-    const int column = across.inputs.split(image), row = down.inputs.split(image), pixel = row * across.inputs.divisor + column;
+    const int column = across.inputs.split(image), row = down.inputs.split(image),
+              pixel = row * across.inputs.divisor + column;
     const Readers rows = down.readers[row], columns = across.readers[column];
     Quad sum{};
     for (int i = rows.first; i < rows.end; ++i)
@@ -105,7 +109,8 @@ struct Unpool {
         const Quad slope = load(dy + at, lanes, is_aligned && has_whole_quads);
         if (winners) {
           const Quad winner = load(winners + at, lanes, is_aligned && has_whole_quads);
-          sum = sum + by_lane([&](float s, float w) { return __float_as_int(w) == pixel ? s : 0; }, slope, winner);
+          sum = sum +
+                by_lane([&](float s, float w) { return __float_as_int(w) == pixel ? s : 0; }, slope, winner);
         } else {
           const float share = down.windows[i].share * across.windows[j].share;
           sum = sum + by_lane([&](float s) { return s * share; }, slope);
@@ -123,14 +128,25 @@ void pool(const Instruction& instruction, Schedule& schedule) {
   const Operand x = make_input(instruction.operands.back(), instruction.prologue, schedule);
   const Index* parameter = instruction.parameters.data();
   const bool takes_max = *parameter++;
-  const PoolTables down(parameter, x.shape[2], y.shape[2], schedule), across(parameter, x.shape[3], y.shape[3], schedule);
+  const PoolTables down(parameter, x.shape[2], y.shape[2], schedule),
+      across(parameter, x.shape[3], y.shape[3], schedule);
   const Operand winners = takes_max ? instruction.operands[1] : Operand{};
   const int channels = y.shape[1];
   const Divider quads(ceil_div(channels, 4));
   const uint32_t count = y.size() / channels * quads.divisor;
   schedule.add([=](const Frame& frame) {
-    Pool kernel{frame.read(x), frame.write(y), frame.write(winners), down.bind(frame), across.bind(frame), quads, count, channels, takes_max, false};
-    kernel.is_aligned = channels % 4 == 0 && is_aligned(kernel.x) && is_aligned(kernel.y) && is_aligned(kernel.winners);
+    Pool kernel{frame.read(x),
+                frame.write(y),
+                frame.write(winners),
+                down.bind(frame),
+                across.bind(frame),
+                quads,
+                count,
+                channels,
+                takes_max,
+                false};
+    kernel.is_aligned =
+        channels % 4 == 0 && is_aligned(kernel.x) && is_aligned(kernel.y) && is_aligned(kernel.winners);
     return launch_each(kernel, count);
   });
 }
@@ -140,12 +156,16 @@ void pool_gradient(const Instruction& instruction, Schedule& schedule) {
   if (dx.size() == 0) return;
   const Index* parameter = instruction.parameters.data();
   const Operand winners = *parameter++ ? instruction.operands[2] : Operand{};
-  const PoolTables down(parameter, dx.shape[2], dy.shape[2], schedule), across(parameter, dx.shape[3], dy.shape[3], schedule);
+  const PoolTables down(parameter, dx.shape[2], dy.shape[2], schedule),
+      across(parameter, dx.shape[3], dy.shape[3], schedule);
   const int channels = dx.shape[1];
-  schedule_staged(Epilogue({}, instruction.epilogue, dx, channels), dx.size() / channels, channels, schedule, [=](const Frame& frame) {
-    const float *const slopes = frame.read(dy), *const pixels = frame.read(winners);
-    return Unpool{slopes, pixels, down.bind(frame), across.bind(frame), channels, is_aligned(slopes) && is_aligned(pixels)};
-  });
+  schedule_staged(Epilogue({}, instruction.epilogue, dx, channels), dx.size() / channels, channels, schedule,
+                  [=](const Frame& frame) {
+                    const float *const slopes = frame.read(dy), *const pixels = frame.read(winners);
+                    return Unpool{slopes,           pixels,
+                                  down.bind(frame), across.bind(frame),
+                                  channels,         is_aligned(slopes) && is_aligned(pixels)};
+                  });
 }
 
 }  // namespace mlcore::cuda

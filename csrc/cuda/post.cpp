@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdlib>
 #include <cstring>
 #include <stdexcept>
 #include <thread>
@@ -27,8 +26,8 @@ runtime::PinnedMemory new_pinned(Index bytes) {
 
 bool is_set(int& flag) { return std::atomic_ref(flag).load(std::memory_order_acquire); }
 
-// Watches pinned memory, where word arrives far sooner than through the driver. Asking the driver now and then
-// turns a kernel's failure into an exception. Returns false if the GPU has nothing left to do.
+// Watches pinned memory, where word arrives far sooner than through the driver. Asking the driver now and
+// then turns a kernel's failure into an exception. Returns false if the GPU has nothing left to do.
 template <class Condition>
 bool wait_until(Condition holds) {
   using Clock = std::chrono::steady_clock;
@@ -51,7 +50,8 @@ class Post::NoteReport : public Report {
     if (!note_) return fault_;
     const Turn turn;
     if (Note* const note = note_) {
-      if (!wait_until([&] { return is_set(note->is_ready); })) throw std::runtime_error("the GPU never reported");
+      if (!wait_until([&] { return is_set(note->is_ready); }))
+        throw std::runtime_error("the GPU never reported");
       fault_ = note->fault, value = note->value;
       note_ = nullptr;
     }
@@ -66,7 +66,8 @@ class Post::NoteReport : public Report {
 Post::Post()
     : mailboxes_(new_pinned(std::size(blocks_sent_) * sizeof(Mailbox))),
       note_(new_pinned(sizeof(Note))),
-      inbox_(required<runtime::Memory>(runtime::allocate(kFaultBytes + sizeof Mailbox::bytes), "the GPU", sizeof(Mailbox))) {}
+      inbox_(required<runtime::Memory>(runtime::allocate(kFaultBytes + Mailbox::kMostBytes), "the GPU",
+                                       sizeof(Mailbox))) {}
 
 // The first that is free, so that a loop that waits for each run always gets the same one.
 Mailbox& Post::free_mailbox() {
@@ -81,12 +82,11 @@ Mailbox& Post::free_mailbox() {
 }
 
 std::optional<Launch> Post::send(char** slots, const Index* host_bytes, int inputs, bool has_check) {
-  const Index most = getenv("T_MAIL") ? atoi(getenv("T_MAIL")) : 512 << 10;  // TUNE
   std::vector<int> small, large;
   Index bytes = 0;
   for (int i = 0; i < inputs; ++i) {
     if (!host_bytes[i]) continue;
-    const bool fits = bytes + host_bytes[i] <= most;
+    const bool fits = bytes + host_bytes[i] <= Mailbox::kMostBytes;
     (fits ? small : large).push_back(i);
     if (fits) bytes += round_up(host_bytes[i], 16);
   }
@@ -147,7 +147,7 @@ std::shared_ptr<Report> Post::end_run(bool has_check, int reported_slot) {
 }
 
 void Post::upload(char* to, const void* from, Index bytes) {
-  if (bytes > 512 << 10) return runtime::copy(to, from, bytes);
+  if (bytes > Mailbox::kMostBytes) return runtime::copy(to, from, bytes);
   Mailbox& mailbox = free_mailbox();
   std::memcpy(mailbox.bytes, from, bytes);
   runtime::launch(deliver(mailbox, bytes, to, false));

@@ -16,11 +16,12 @@ class Turn {
   runtime::Scope scope_;
 };
 
-// Pinned memory for small inputs. A kernel fetches them, which is quicker than the copy engine.
+// Pinned memory for small inputs. A run's first kernel fetches them, which spares the host a call to the copy
+// engine.
 struct Mailbox {
-  static constexpr Index kBlockBytes = 8 << 10, kMostBlocks = 256;
+  static constexpr Index kBlockBytes = 8 << 10, kMostBlocks = 64, kMostBytes = kMostBlocks * kBlockBytes;
 
-  alignas(64) char bytes[kMostBlocks * kBlockBytes];
+  alignas(64) char bytes[kMostBytes];
   int is_unread[kMostBlocks];  // cleared by the block that has fetched its bytes
 };
 
@@ -57,7 +58,7 @@ class Post {
   void send_large(const std::vector<int>& inputs, char** slots, const Index* host_bytes);
 
   runtime::PinnedMemory mailboxes_, note_;
-  runtime::Memory inbox_;  // the fault, and then the mail
+  runtime::Memory inbox_;      // the fault, and then the mail
   Index blocks_sent_[8] = {};  // by mailbox
   Lane lanes_[2];
   int lane_ = 0;

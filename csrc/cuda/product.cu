@@ -1,8 +1,7 @@
-// Cutting a product into tiles and, where those are too few, its depth into splits. The choice depends on shapes
-// and never on timings, and the splits are added in order, so results are repeatable.
+// Cutting a product into tiles and, where those are too few, its depth into splits. The choice depends on
+// shapes and never on timings, and the splits are added in order, so results are repeatable.
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
+#include <cmath>
 #include <utility>
 
 #include "cuda/kernels.h"
@@ -20,25 +19,31 @@ struct Cut {
 
 Index row_tiles(const Piece& piece, const Tiling& tiling) { return ceil_div(piece.rows.count, tiling.rows); }
 
+// Estimates for one multiprocessor, from the kernels' instruction counts and NVIDIA's usual latencies.
+constexpr double kLoadsPerCycle = 16, kResultsPerCycle = 4;
+constexpr double kLoadCycles = 700, kStartCycles = 3000, kLaunchCycles = 5000;
+
 // About how many cycles it takes.
-double cost(const Product& product, const Cut& cut, const Machine& machine, int index) {
+double cost(const Product& product, const Cut& cut, const Machine& machine) {
   const Tiling& t = cut.tiling;
   double blocks = 0, steps = 0;
   for (const Piece& piece : product.pieces) {
-    const double count = row_tiles(piece, t) * ceil_div(piece.b.side.count, t.columns) * product.repeats * cut.splits;
+    const double count =
+        row_tiles(piece, t) * ceil_div(piece.b.side.count, t.columns) * product.repeats * cut.splits;
     blocks += count, steps += count * ceil_div(ceil_div(piece.a.depth.count, t.depth), cut.splits);
   }
   steps /= blocks;
   const double each = std::ceil(blocks / machine.multiprocessors), waves = std::ceil(each / t.resident);
-  std::vector<double> c{700, 0.5, 3000, 0.25, 5000, 0.2, 3000};  // TUNE
-  double step = 1.0 * t.rows * t.columns * t.depth / (t.precision == Precision::float32 ? 110 : 600) + (t.rows + t.columns) * t.depth / 16.0;
-  static const std::vector<double> given = [] { std::vector<double> v; if (char* s = getenv("T_COST")) while (*s) v.push_back(strtod(s, &s)); return v; }();
-  if (!given.empty()) c = given, step = c[7 + index];
-  const double busy = each * (steps * step + c[3] * t.rows * t.columns);
-  const double waiting = waves * (steps * (c[0] + c[1] * step) + c[2]);
-  const double adding = cut.splits > 1 ? c[4] + c[5] * cut.splits * product.size / machine.multiprocessors : 0;
+  // A multiprocessor is either busy multiplying and loading, or waiting for each step's loads.
+  const double products_per_cycle = t.precision == Precision::float32 ? 110 : 600;
+  const double step =
+      t.depth * (t.rows * t.columns / products_per_cycle + (t.rows + t.columns) / kLoadsPerCycle);
+  const double busy = each * (steps * step + t.rows * t.columns / kResultsPerCycle);
+  const double waiting = waves * (steps * (kLoadCycles + step / 2) + kStartCycles);
   const bool adds_twice = cut.splits > kMostAddedInEpilogue && (product.bias || !product.epilogue.empty());
-  return std::cbrt(busy * busy * busy + waiting * waiting * waiting) + adding + adds_twice * c[6];
+  const double adding = (1 + adds_twice) * kLaunchCycles +
+                        cut.splits * product.size / kResultsPerCycle / machine.multiprocessors;
+  return std::cbrt(busy * busy * busy + waiting * waiting * waiting) + (cut.splits > 1 ? adding : 0);
 }
 
 Cut choose_cut(const Product& product, const Schedule& schedule) {
@@ -47,11 +52,6 @@ Cut choose_cut(const Product& product, const Schedule& schedule) {
     for (const Tiling& tiling : tensor_tilings()) all.push_back(tiling);
     return all;
   }();
-  if (const char* forced = getenv("T_TILE")) {  // TUNE
-    int tile, splits;
-    sscanf(forced, "%d,%d", &tile, &splits);
-    return {tilings[tile], splits};
-  }
   const Machine& machine = schedule.machine;
   const Precision allowed = machine.has_tensor_cores ? schedule.settings.precision : Precision::float32;
   Index depth = 0;
@@ -59,18 +59,24 @@ Cut choose_cut(const Product& product, const Schedule& schedule) {
   Cut best{};
   double least = INFINITY;
   for (const Tiling& tiling : tilings) {
-    if (tiling.shared_bytes > machine.shared_bytes || (tiling.precision != Precision::float32 && tiling.precision != allowed)) continue;
-    const Index most = std::min({depth / tiling.depth, (Index{1} << 25) / product.size, Index{4} * machine.multiprocessors});
+    if (tiling.shared_bytes > machine.shared_bytes ||
+        (tiling.precision != Precision::float32 && tiling.precision != allowed))
+      continue;
+    const Index most =
+        std::min({depth / tiling.depth, (Index{1} << 25) / product.size, Index{4} * machine.multiprocessors});
     for (Index splits = 1; splits == 1 || splits <= most; splits += 1 + splits / 32)
-      if (const double cycles = cost(product, {tiling, splits}, machine, &tiling - tilings.data()); cycles < least) least = cycles, best = {tiling, splits};
+      if (const double cycles = cost(product, {tiling, splits}, machine); cycles < least)
+        least = cycles, best = {tiling, splits};
   }
   return best;
 }
 
 void bind_factor(Factor& factor, const float* data, const Walk& repeats) {
   factor.data = data;
-  factor.runs_along_depth = factor.depth.steps[2].offset == 1 ? !factor.side.is_contiguous() || factor.depth.is_contiguous() : false;
-  factor.has_quads = is_aligned(data) && factor.depth.is_aligned(factor.runs_along_depth) && factor.side.is_aligned(!factor.runs_along_depth);
+  factor.runs_along_depth =
+      factor.depth.is_contiguous() || (factor.depth.steps[2].offset == 1 && !factor.side.is_contiguous());
+  factor.has_quads = is_aligned(data) && factor.depth.is_aligned(factor.runs_along_depth) &&
+                     factor.side.is_aligned(!factor.runs_along_depth);
   for (int i = 0; i < repeats.depth; ++i) factor.has_quads &= repeats.loops[i].step % 4 == 0;
 }
 

@@ -12,7 +12,8 @@ struct Place {
   uint32_t offset = 0, row = 0, column = 0;
 
   Place() = default;
-  MLCORE_PORTABLE Place(Index offset, Index row = 0, Index column = 0) : offset(offset), row(row), column(column) {}
+  MLCORE_PORTABLE Place(Index offset, Index row = 0, Index column = 0)
+      : offset(offset), row(row), column(column) {}
 };
 
 // The rows or the columns of a factor, as three nested loops.
@@ -26,13 +27,19 @@ struct Axis {
 
   Axis() = default;
   Axis(Place origin, Loop outer, Loop middle, Loop inner)
-      : count(outer.count * middle.count * inner.count), middle(middle.count), inner(inner.count), origin(origin), steps{outer.step, middle.step, inner.step} {}
+      : count(outer.count * middle.count * inner.count),
+        middle(middle.count),
+        inner(inner.count),
+        origin(origin),
+        steps{outer.step, middle.step, inner.step} {}
   static Axis line(Index count, Index step) { return {{}, {1, {}}, {1, {}}, {count, step}}; }
 
   MLCORE_PORTABLE Place at(uint32_t index, uint32_t start = 0) const {
     if (index >= count) return {0, kOutside, 0};
     const uint32_t k = inner.split(index), j = middle.split(index);
-    const auto sum = [&](uint32_t Place::* part) { return origin.*part + index * steps[0].*part + j * steps[1].*part + k * steps[2].*part; };
+    const auto sum = [&](uint32_t Place::* part) {
+      return origin.*part + index * steps[0].*part + j * steps[1].*part + k * steps[2].*part;
+    };
     return {start + sum(&Place::offset), sum(&Place::row), sum(&Place::column)};
   }
 
@@ -40,7 +47,8 @@ struct Axis {
   // Whether its offsets are multiples of four, or with `in_quads` come in runs of four that start at those.
   bool is_aligned(bool in_quads) const {
     const bool has_quads = is_contiguous() && inner.divisor % 4 == 0 && !steps[2].row && !steps[2].column;
-    return (origin.offset | steps[0].offset | steps[1].offset) % 4 == 0 && (in_quads ? has_quads : steps[2].offset % 4 == 0);
+    return (origin.offset | steps[0].offset | steps[1].offset) % 4 == 0 &&
+           (in_quads ? has_quads : steps[2].offset % 4 == 0);
   }
 
   uint32_t count = 0;

@@ -13,10 +13,22 @@ struct alignas(16) Quad {
 
 MLCORE_DEVICE Quad splat(float x) { return {x, x, x, x}; }
 
-MLCORE_DEVICE Quad as_quad(float4 x) { return {x.x, x.y, x.z, x.w}; }
-MLCORE_DEVICE Quad load(const float* from) { return as_quad(*reinterpret_cast<const float4*>(from)); }
+MLCORE_DEVICE Quad load(const float* from) {
+  const float4 x = *reinterpret_cast<const float4*>(from);
+  return {x.x, x.y, x.z, x.w};
+}
 
-MLCORE_DEVICE void store(float* to, Quad x) { *reinterpret_cast<float4*>(to) = make_float4(x[0], x[1], x[2], x[3]); }
+static __device__ Quad zeros;
+
+// An address in global memory, or else that of a quad of zeros. A load from it needs no branch, so the next
+// one needn't wait.
+MLCORE_DEVICE const float* or_zeros(bool is_wanted, const float* address) {
+  return is_wanted ? address : zeros.lanes;
+}
+
+MLCORE_DEVICE void store(float* to, Quad x) {
+  *reinterpret_cast<float4*>(to) = make_float4(x[0], x[1], x[2], x[3]);
+}
 
 // These move the first `count` lanes, if it is less than four. The others read as 0.
 MLCORE_DEVICE Quad load(const float* from, int count, bool is_aligned) {

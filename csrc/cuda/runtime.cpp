@@ -3,7 +3,6 @@
 #include <cuda_runtime_api.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <stdexcept>
 #include <unordered_set>
 
@@ -13,12 +12,6 @@ namespace mlcore::cuda::runtime {
 namespace {
 
 constexpr int kDefaultSharedBytes = 48 << 10;  // a kernel has to ask for more
-
-#if CUDART_VERSION >= 13000
-constexpr auto kAddEdges = cudaGraphAddDependencies;
-#else
-constexpr auto kAddEdges = cudaGraphAddDependencies_v2;
-#endif
 
 cudaStream_t stream, copy_stream;
 cudaEvent_t copied;
@@ -58,8 +51,10 @@ struct NodeParameters : cudaKernelNodeParams {
   explicit NodeParameters(const Launch& launch) : argument(const_cast<char*>(launch.arguments.data())) {
     static std::unordered_set<const void*> raised;
     if (launch.shared_bytes > kDefaultSharedBytes && raised.insert(launch.function).second)
-      check(cudaFuncSetAttribute(launch.function, cudaFuncAttributeMaxDynamicSharedMemorySize, launch.shared_bytes));
-    if (launch.blocks > INT32_MAX) throw std::length_error("the tensors are too large for one launch on the GPU");
+      check(cudaFuncSetAttribute(launch.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 launch.shared_bytes));
+    if (launch.blocks > INT32_MAX)
+      throw std::length_error("the tensors are too large for one launch on the GPU");
     func = const_cast<void*>(launch.function);
     gridDim = dim3(launch.blocks), blockDim = dim3(launch.threads);
     sharedMemBytes = launch.shared_bytes;
@@ -78,7 +73,8 @@ Hardware open() {
   const Scope scope;
   cudaDeviceProp properties;
   check(cudaGetDeviceProperties(&properties, 0));
-  for (cudaStream_t* one : {&stream, &copy_stream}) check(cudaStreamCreateWithFlags(one, cudaStreamNonBlocking));
+  for (cudaStream_t* one : {&stream, &copy_stream})
+    check(cudaStreamCreateWithFlags(one, cudaStreamNonBlocking));
   check(cudaEventCreateWithFlags(&copied, cudaEventDisableTiming));
   opener = getpid();
   return {properties.name, 10 * properties.major + properties.minor, properties.multiProcessorCount,
@@ -171,7 +167,8 @@ void Event::wait() const { check(cudaEventSynchronize(static_cast<cudaEvent_t>(h
 double Event::seconds_since(const Event& earlier) const {
   wait();
   float milliseconds;
-  check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(earlier.handle_), static_cast<cudaEvent_t>(handle_)));
+  check(cudaEventElapsedTime(&milliseconds, static_cast<cudaEvent_t>(earlier.handle_),
+                             static_cast<cudaEvent_t>(handle_)));
   return milliseconds / 1e3;
 }
 
@@ -189,17 +186,12 @@ struct Graph::State {
 Graph::Graph(const std::vector<Launch>& launches, const std::vector<std::vector<int>>& predecessors)
     : state_(std::make_unique<State>()) {
   check(cudaGraphCreate(&state_->graph, 0));
-  const int early = getenv("T_EARLY") ? atoi(getenv("T_EARLY")) : 0;  // TUNE
   for (size_t i = 0; i < launches.size(); ++i) {
+    std::vector<cudaGraphNode_t> awaited;
+    for (int earlier : predecessors[i]) awaited.push_back(state_->nodes[earlier]);
     const NodeParameters parameters(launches[i]);
-    cudaGraphNode_t& node = state_->nodes.emplace_back();
-    check(cudaGraphAddKernelNode(&node, state_->graph, nullptr, 0, &parameters));
-    for (int earlier : predecessors[i]) {
-      cudaGraphEdgeData edge{};
-      if (early == 1 || (early == 2 && predecessors[i].size() == 1))
-        edge.from_port = cudaGraphKernelNodePortProgrammatic, edge.type = cudaGraphDependencyTypeProgrammatic;
-      check(kAddEdges(state_->graph, &state_->nodes[earlier], &node, &edge, 1));
-    }
+    check(cudaGraphAddKernelNode(&state_->nodes.emplace_back(), state_->graph, awaited.data(), awaited.size(),
+                                 &parameters));
   }
   const cudaError_t error = cudaGraphInstantiate(&state_->executable, state_->graph, 0);
   if (error == cudaErrorMemoryAllocation) throw OutOfMemory(explanation(error));

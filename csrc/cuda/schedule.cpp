@@ -1,9 +1,7 @@
 #include "cuda/schedule.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <stdexcept>
-#include <string_view>
 #include <utility>
 
 #include "cuda/kernels.h"
@@ -11,37 +9,10 @@
 namespace mlcore::cuda {
 namespace {
 
-struct Entry {
-  std::string_view name;
-  Kernel* kernel;
-  bool checks = false;
-};
-
-constexpr Entry kKernels[] = {
-    {"matmul", matmul},
-    {"conv2d", conv2d},
-    {"conv2d_input_gradient", conv2d_input_gradient},
-    {"conv2d_weight_gradient", conv2d_weight_gradient},
-    {"pool", pool},
-    {"pool_gradient", pool_gradient},
-    {"dropout_mask", dropout_mask},
-    {"normal_noise", normal_noise},
-    {"warp", warp},
-    {"stages", stages},
-    {"sum", sum},
-    {"extreme", extreme},
-    {"assemble", assemble},
-    {"gather", gather, true},
-    {"scatter_add", scatter_add},  // a gather has checked the same indices
-    {"softmax", softmax},
-    {"cross_entropy", cross_entropy, true},
-    {"check_finite", check_finite, true},
-};
-
-Entry find_kernel(const Instruction& instruction) {
-  for (const Entry& entry : kKernels)
-    if (entry.name == instruction.kernel) return entry;
-  return {"", elementwise};  // any other name is a formula's
+// Whether it can raise a fault. scatter_add can't, since a gather has checked the same indices.
+bool is_check(const Instruction& instruction) {
+  Kernel* const kernel = find_kernel(instruction.kernel);
+  return kernel == gather || kernel == cross_entropy || kernel == check_finite;
 }
 
 // Scratch isn't reused until this much is taken, so that tasks needn't wait for one another's.
@@ -58,8 +29,8 @@ void check_sizes(const Instruction& instruction) {
   for (const Operand& operand : instruction.operands)
     if (const Index size = std::max(extent(operand), operand.size()); size > kMostElements)
       throw OutOfMemory("a tensor of " + std::to_string(size) +
-                              " elements is too large for the GPU's kernels, which take 2.1 billion: use "
-                              "smaller batches, or the CPU");
+                        " elements is too large for the GPU's kernels, which take 2.1 billion: use "
+                        "smaller batches, or the CPU");
 }
 
 }  // namespace
@@ -81,17 +52,18 @@ char* Frame::address(const Operand& operand, bool writes) const {
   return nullptr;
 }
 
-Schedule::Schedule(const std::vector<Instruction>& instructions, const Settings& settings, const Machine& machine)
+Schedule::Schedule(const std::vector<Instruction>& instructions, const Settings& settings,
+                   const Machine& machine)
     : settings(settings), machine(machine) {
   const Index count = instructions.size();
   for (Index i = 0; i < count; ++i)
-    if (find_kernel(instructions[i]).checks) last_check_ = i;
+    if (is_check(instructions[i])) last_check_ = i;
   for (; instruction_ < count; instruction_ += 1 + std::exchange(skips_next_, false)) {
     const Instruction& instruction = instructions[instruction_];
     next_ = instruction_ + 1 < count ? &instruction + 1 : nullptr;
     if (scratch_used_ > kScratchBeforeReuse) scratch_used_ = 0;
     check_sizes(instruction);
-    find_kernel(instruction).kernel(instruction, *this);
+    find_kernel(instruction.kernel)(instruction, *this);
   }
   flush_flat_jobs();
 }
@@ -109,7 +81,8 @@ void Schedule::add_check(Binder bind) {
 
 // The first output to be checked is a step's loss. It goes in the note, so the host needn't fetch it.
 Duties Schedule::take_duties(const Operand& value) {
-  const bool gives_value = value.slot >= settings.inputs && value.slot < settings.slots - 1 && reported_slot < 0;
+  const bool gives_value =
+      value.slot >= settings.inputs && value.slot < settings.slots - 1 && reported_slot < 0;
   if (gives_value) reported_slot = value.slot;
   return {static_cast<bool>(value), gives_value, is_last_check()};
 }
@@ -154,11 +127,10 @@ Accesses Schedule::accesses_of(const std::function<void(const Frame&)>& use) con
 std::vector<std::vector<int>> Schedule::predecessors() const {
   const int count = tasks.size();
   std::vector<std::vector<int>> direct(count);
-  const bool linear = getenv("T_LINEAR");  // TUNE
   for (int task = 0; task < count; ++task) {
     std::vector<bool> is_awaited(task);
     for (int earlier = task - 1; earlier >= 0; --earlier) {
-      if (!is_awaited[earlier] && !linear && !conflict(tasks[earlier].accesses, tasks[task].accesses)) continue;
+      if (!is_awaited[earlier] && !conflict(tasks[earlier].accesses, tasks[task].accesses)) continue;
       if (!is_awaited[earlier]) direct[task].push_back(earlier);
       for (int before : direct[earlier]) is_awaited[before] = true;
     }

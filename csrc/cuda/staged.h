@@ -38,23 +38,28 @@ struct Staged {
     const int column = threadIdx.x * 4 & (width - 1), shift = __ffs(width) - 3;
     if (!source.is_empty() && column < tile.columns)
       for (int row = threadIdx.x >> shift; row < tile.rows; row += kBlockThreads >> shift)
-        store(tile.values + row * width + column, source(first_row + row, first_channel + column, tile.columns - column, tile.is_aligned));
+        store(tile.values + row * width + column,
+              source(first_row + row, first_channel + column, tile.columns - column, tile.is_aligned));
     run_stages<kBlockThreads, 2>(list, [&] { return tile; }, shared<Shared>().exchange);
   }
 };
 
 // `make_source(frame)` gives the source.
 template <class MakeSource>
-void schedule_staged(Epilogue epilogue, Index rows, Index channels, Schedule& schedule, MakeSource make_source) {
+void schedule_staged(Epilogue epilogue, Index rows, Index channels, Schedule& schedule,
+                     MakeSource make_source) {
   using Kernel = Staged<std::invoke_result_t<MakeSource, const Frame&>>;
   if (channels == 0) return;
   const int width = power_of_two(channels, 4, 128), least = 4 * kBlockThreads / width;
   const Index across = ceil_div(channels, width);
-  const int height = power_of_two(rows * across / (2 * schedule.machine.multiprocessors), least, Kernel::kMostValues / width);
+  const int height = power_of_two(rows * across / (2 * schedule.machine.multiprocessors), least,
+                                  Kernel::kMostValues / width);
   const Index down = std::max<Index>(1, ceil_div(rows, height));
   epilogue.reserve(down, schedule);
   schedule.add([=](const Frame& frame) {
-    return launch(Kernel{make_source(frame), static_cast<int>(rows), height, width, Divider(across), epilogue.bind(frame)}, down * across);
+    return launch(Kernel{make_source(frame), static_cast<int>(rows), height, width, Divider(across),
+                         epilogue.bind(frame)},
+                  down * across);
   });
   epilogue.add_totals(schedule);
 }

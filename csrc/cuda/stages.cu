@@ -15,7 +15,8 @@ struct Terms {
     const float* term = first + row * channels + channel;
     Quad sum{};
 #pragma unroll 4
-    for (int i = 0; i < count; ++i, term += size) sum = sum + load(term, lanes, is_aligned && has_whole_quads);
+    for (int i = 0; i < count; ++i, term += size)
+      sum = sum + load(term, lanes, is_aligned && has_whole_quads);
     return sum;
   }
 };
@@ -61,7 +62,10 @@ std::pair<size_t, size_t> constant_operands(Formula formula) {
 }
 
 Stage::Reach reach_of(const Operand& operand) {
-  return !operand ? Stage::tile : operand.rank() == 0 ? Stage::all : operand.rank() == 1 ? Stage::channel : Stage::position;
+  return !operand              ? Stage::tile
+         : operand.rank() == 0 ? Stage::all
+         : operand.rank() == 1 ? Stage::channel
+                               : Stage::position;
 }
 
 }  // namespace
@@ -77,7 +81,8 @@ Stage bind_stage(const Instruction& instruction, const Frame& frame) {
   const bool is_update = stage.formula >= Formula::sgd && stage.formula <= Formula::adam;
   const auto [first_constant, end_constant] = constant_operands(stage.formula);
   for (size_t i = !is_update; i < operands.size(); ++i) {
-    const bool is_constant = first_constant <= i && i < end_constant, is_state = is_update && i != 1 && !is_constant;
+    const bool is_constant = first_constant <= i && i < end_constant,
+               is_state = is_update && i != 1 && !is_constant;
     const Stage::Reach reach = is_state ? Stage::position : reach_of(operands[i]);
     float* const address = is_state ? frame.write(operands[i]) : const_cast<float*>(frame.read(operands[i]));
     stage.is_aligned &= reach == Stage::all || is_aligned(address);
@@ -96,9 +101,13 @@ Stage bind_stage(const Instruction& instruction, const Frame& frame) {
 Epilogue::Epilogue(const Operand& bias, std::vector<Instruction> given, const Operand& out, Index channels)
     : stages(std::move(given)), channels_(channels) {
   if (bias) stages.insert(stages.begin(), {"add", {{}, {}, bias}, {}, {}, {}});
-  const auto last = std::find_if(stages.rbegin(), stages.rend(), [](const Instruction& stage) { return !is_sum(find_formula(stage.kernel)); });
-  if (out && last != stages.rend()) last->operands[0] = out;
-  else if (out) stages.insert(stages.begin(), {"copy", {out, {}}, {}, {}, {}});
+  const auto last = std::find_if(stages.rbegin(), stages.rend(), [](const Instruction& stage) {
+    return !is_sum(find_formula(stage.kernel));
+  });
+  if (out && last != stages.rend())
+    last->operands[0] = out;
+  else if (out)
+    stages.insert(stages.begin(), {"copy", {out, {}}, {}, {}, {}});
   if (stages.size() > StageList::kMost) throw std::length_error("a kernel has too many stages");
   partials_.resize(stages.size());
 }
@@ -106,12 +115,14 @@ Epilogue::Epilogue(const Operand& bias, std::vector<Instruction> given, const Op
 void Epilogue::reserve(Index parts, Schedule& schedule) {
   parts_ = parts;
   for (size_t i = 0; i < stages.size(); ++i)
-    if (parts > 1 && is_sum(find_formula(stages[i].kernel))) partials_[i] = schedule.scratch<TwoSums>(channels_ * parts);
+    if (parts > 1 && is_sum(find_formula(stages[i].kernel)))
+      partials_[i] = schedule.scratch<TwoSums>(channels_ * parts);
 }
 
 Stage Epilogue::bind(size_t i, const Frame& frame) const {
   Stage stage = bind_stage(stages[i], frame);
-  if (is_sum(stage.formula)) stage.size = stages[i].parameters[0], stage.sum.partials = frame.write<TwoSums>(partials_[i]);
+  if (is_sum(stage.formula))
+    stage.size = stages[i].parameters[0], stage.sum.partials = frame.write<TwoSums>(partials_[i]);
   return stage;
 }
 
@@ -134,14 +145,17 @@ void Epilogue::add_totals(Schedule& schedule) const {
       });
 }
 
-void schedule_epilogue(Epilogue epilogue, const Operand& terms, Index count, Index rows, Index channels, Schedule& schedule) {
+void schedule_epilogue(Epilogue epilogue, const Operand& terms, Index count, Index rows, Index channels,
+                       Schedule& schedule) {
   schedule_staged(std::move(epilogue), rows, channels, schedule, [=](const Frame& frame) {
     const float* const first = frame.read(terms);
-    return Terms{first, static_cast<int>(count), static_cast<int>(rows * channels), static_cast<int>(channels), is_aligned(first)};
+    return Terms{first, static_cast<int>(count), static_cast<int>(rows * channels),
+                 static_cast<int>(channels), is_aligned(first)};
   });
 }
 
-// Working the values out as they are read would cost more than this pass: a convolution reads each many times.
+// Working the values out as they are read would cost more than this pass: a convolution reads each many
+// times.
 Operand make_input(const Operand& x, const std::vector<Instruction>& prologue, Schedule& schedule) {
   if (prologue.empty()) return x;
   const Operand room = schedule.scratch(x.size()), made{room.slot, room.offset, x.dtype, x.shape, x.strides};

@@ -64,18 +64,21 @@ class Epilogue {
 };
 
 // Runs the epilogue on the sum of `count` matrices that lie end to end in `terms`.
-void schedule_epilogue(Epilogue epilogue, const Operand& terms, Index count, Index rows, Index channels, Schedule& schedule);
+void schedule_epilogue(Epilogue epilogue, const Operand& terms, Index count, Index rows, Index channels,
+                       Schedule& schedule);
 
 struct Tile {
   float* values;
-  int step, width;    // between rows; a power of two that holds the columns
-  int rows, columns;  // that lie within the whole matrix
+  int step, width;       // between rows; a power of two that holds the columns
+  int rows, columns;     // that lie within the whole matrix
   const int* positions;  // of the rows in the whole matrix; if null, they are `position_step` apart
   int first_position, position_step, end_position;
   int first_channel, part;
   bool is_aligned;  // all positions and the first channel are multiples of four
 
-  MLCORE_DEVICE int position(int row) const { return first_position + (positions ? positions[row] : row * position_step); }
+  MLCORE_DEVICE int position(int row) const {
+    return first_position + (positions ? positions[row] : row * position_step);
+  }
 };
 
 // A thread's quad in one row of a tile.
@@ -104,7 +107,8 @@ struct Spot {
 template <formula::Momentum kind>
 MLCORE_DEVICE Quad sgd_quad(Quad weight, Quad gradient, Quad& velocity, const Quad (&c)[4]) {
 #pragma unroll
-  for (int i = 0; i < 4; ++i) formula::sgd<kind>(weight[i], gradient[i], velocity[i], c[0][0], c[1][0], c[2][0]);
+  for (int i = 0; i < 4; ++i)
+    formula::sgd<kind>(weight[i], gradient[i], velocity[i], c[0][0], c[1][0], c[2][0]);
   return weight;
 }
 
@@ -117,7 +121,9 @@ MLCORE_DEVICE void run_formula(const Stage& stage, const Tile& tile) {
   Quad c[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i)
-    c[i] = i >= stage.constant_count ? Quad{} : has_channels ? Spot(tile, stage, 0, column).read(stage.constants[i], stage.constant_reach[i]) : splat(*stage.constants[i]);
+    c[i] = i >= stage.constant_count ? Quad{}
+           : has_channels ? Spot(tile, stage, 0, column).read(stage.constants[i], stage.constant_reach[i])
+                          : splat(*stage.constants[i]);
 
   for (int first = threadIdx.x >> shift; first < tile.rows; first += Rows * row_step) {
     Spot spots[Rows];
@@ -132,14 +138,15 @@ MLCORE_DEVICE void run_formula(const Stage& stage, const Tile& tile) {
     }
 
     // The commonest are spelled out here, where they cost no call.
-#define MLCORE_EACH_ROW(name, ...)                                      \
-  case Formula::name:                                                   \
-    _Pragma("unroll") for (int r = 0; r < Rows; ++r) {                  \
-      [[maybe_unused]] const Quad a = x[0][r], b = x[1][r];             \
-      x[0][r] = __VA_ARGS__;                                            \
-    }                                                                   \
+#define MLCORE_EACH_ROW(name, ...)                          \
+  case Formula::name:                                       \
+    _Pragma("unroll") for (int r = 0; r < Rows; ++r) {      \
+      [[maybe_unused]] const Quad a = x[0][r], b = x[1][r]; \
+      x[0][r] = __VA_ARGS__;                                \
+    }                                                       \
     break;
-#define MLCORE_BY_LANE(name, ...) MLCORE_EACH_ROW(name, by_lane([](auto... v) { return formula::name(v...); }, __VA_ARGS__))
+#define MLCORE_BY_LANE(name, ...) \
+  MLCORE_EACH_ROW(name, by_lane([](auto... v) { return formula::name(v...); }, __VA_ARGS__))
     switch (stage.formula) {
       MLCORE_EACH_ROW(copy, a)
       MLCORE_EACH_ROW(add, a + b)
@@ -157,10 +164,12 @@ MLCORE_DEVICE void run_formula(const Stage& stage, const Tile& tile) {
 #pragma unroll
         for (int r = 0; r < Rows; ++r)
           if (spots[r].count > 0)
-            x[0][r] = by_lane([&](auto... v) { return evaluate(stage.formula, v...); }, x[0][r], x[1][r], x[2][r], x[3][r]);
+            x[0][r] = by_lane([&](auto... v) { return evaluate(stage.formula, v...); }, x[0][r], x[1][r],
+                              x[2][r], x[3][r]);
     }
 
-    const bool has_velocity = stage.formula == Formula::sgd_momentum || stage.formula == Formula::sgd_nesterov;
+    const bool has_velocity =
+        stage.formula == Formula::sgd_momentum || stage.formula == Formula::sgd_nesterov;
 #pragma unroll
     for (int r = 0; r < Rows; ++r) {
       if (spots[r].count <= 0 || is_stopped) continue;
@@ -173,16 +182,19 @@ MLCORE_DEVICE void run_formula(const Stage& stage, const Tile& tile) {
 
 MLCORE_DEVICE void store_totals(const Stage& stage, TwoSums totals, int channel, int channels) {
   float* const out = stage.out + channel;
-  if (stage.formula == Formula::moments) return formula::moments(totals.first, totals.second, stage.size, out, channels);
+  if (stage.formula == Formula::moments)
+    return formula::moments(totals.first, totals.second, stage.size, out, channels);
   out[0] = totals.first;
   if (stage.formula == Formula::centred_sums) out[channels] = totals.second;
 }
 
-// A thread sums part of one column in float32: x and x · (y - centre). For the moments both are taken around the
-// first row, so a large mean costs no digits.
+// A thread sums part of one column in float32: x and x · (y - centre). For the moments both are taken around
+// the first row, so a large mean costs no digits.
 template <int Threads>
-MLCORE_DEVICE void run_sum(const Stage& stage, const StageList& list, const Tile& tile, Exchange<Threads>& exchange) {
-  const int column = threadIdx.x & (tile.width - 1), shift = __ffs(tile.width) - 1, channel = tile.first_channel + column;
+MLCORE_DEVICE void run_sum(const Stage& stage, const StageList& list, const Tile& tile,
+                           Exchange<Threads>& exchange) {
+  const int column = threadIdx.x & (tile.width - 1), shift = __ffs(tile.width) - 1,
+            channel = tile.first_channel + column;
   // Only a kernel without values of its own sums an operand, and its rows are evenly spaced.
   const bool is_own = stage.input_reach[0] == Stage::tile;
   const float* const first = (is_own ? tile.values : stage.sum.summed[0] + tile.first_position) + column;
@@ -197,7 +209,8 @@ MLCORE_DEVICE void run_sum(const Stage& stage, const StageList& list, const Tile
     int count = 0;
 #pragma unroll 4
     for (int row = threadIdx.x >> shift; row < tile.rows; row += Threads >> shift, ++count) {
-      const float x = first[row * step] - pivot, y = load_if(is_centred, stage.sum.summed[1] + (tile.position(row) + column));
+      const float x = first[row * step] - pivot,
+                  y = *or_zeros(is_centred, stage.sum.summed[1] + (tile.position(row) + column));
       plain += x;
       weighted += x * (is_centred ? y - centre : x);
     }
@@ -206,8 +219,10 @@ MLCORE_DEVICE void run_sum(const Stage& stage, const StageList& list, const Tile
   }
   sums = combine(sums, tile.width, Threads, exchange, Plus{});
   if (static_cast<int>(threadIdx.x) < tile.columns) {
-    if (list.parts == 1) store_totals(stage, sums, channel, list.channels);
-    else stage.sum.partials[static_cast<Index>(channel) * list.parts + tile.part] = sums;
+    if (list.parts == 1)
+      store_totals(stage, sums, channel, list.channels);
+    else
+      stage.sum.partials[static_cast<Index>(channel) * list.parts + tile.part] = sums;
   }
 }
 
@@ -218,8 +233,10 @@ MLCORE_DEVICE void run_stages(const StageList& list, GetTile get_tile, Exchange<
   for (int i = 0; i < list.count; ++i) {
     const Tile tile = get_tile();
     const Stage& stage = list.stages[i];
-    if (is_sum(stage.formula)) run_sum(stage, list, tile, exchange);
-    else run_formula<Threads, Rows>(stage, tile);
+    if (is_sum(stage.formula))
+      run_sum(stage, list, tile, exchange);
+    else
+      run_formula<Threads, Rows>(stage, tile);
   }
 }
 

@@ -1,6 +1,6 @@
-// The one kernel behind every product. A block owns a tile of the result, and steps through the depth. While a
-// core multiplies one step's panels in shared memory, the next step's are on their way through registers, and
-// the places of the step after that are being worked out.
+// The one kernel behind every product. A block owns a tile of the result, and steps through the depth. While
+// a core multiplies one step's panels in shared memory, the next step's are on their way through registers,
+// and the places of the step after that are being worked out.
 #pragma once
 
 #include "cuda/product.h"
@@ -27,14 +27,16 @@ struct Tiling {
   int rows, columns, depth, resident;
   Precision precision;
   Launch (*launch)(const TileArguments&, Index blocks);
-  int threads, shared_bytes;
+  int shared_bytes;
 };
 
 std::vector<Tiling> float_tilings(), tensor_tilings();
 
 struct alignas(16) StoredPlace {
   uint32_t offset, row, column;
-  MLCORE_DEVICE void operator=(Place place) { *reinterpret_cast<uint4*>(this) = make_uint4(place.offset, place.row, place.column, 0); }
+  MLCORE_DEVICE void operator=(Place place) {
+    *reinterpret_cast<uint4*>(this) = make_uint4(place.offset, place.row, place.column, 0);
+  }
 };
 
 // Moves a panel of `Side` × `Core::kDepth` elements, a quad at a time along whichever way is contiguous.
@@ -52,13 +54,15 @@ class PanelLoader {
 
     const int start = 4 * (threadIdx.x % kTogether + threadIdx.x / (kTogether * kApart) * kTogether);
     const int line = threadIdx.x / kTogether % kApart;
-    const bool is_idle = kApart > kLines && line >= kLines;
+    const bool is_idle = kApart > kLines&& line >= kLines;
   };
 
  public:
   MLCORE_DEVICE void fetch(const Factor& factor, const StoredPlace* side, const StoredPlace* depth) {
-    if (factor.runs_along_depth) fetch(factor, depth, side, Share<true>{});
-    else fetch(factor, side, depth, Share<false>{});
+    if (factor.runs_along_depth)
+      fetch(factor, depth, side, Share<true>{});
+    else
+      fetch(factor, side, depth, Share<false>{});
   }
 
   MLCORE_DEVICE void put(const Factor& factor, typename Core::Element* panel) const {
@@ -69,18 +73,21 @@ class PanelLoader {
       for (int i = 0; i < kCount; ++i)
 #pragma unroll
         for (int lane = 0; lane < 4; ++lane)
-          panel[Core::offset(Side, share.start) + Core::offset(Side, lane) + share.line + i * share.kApart] = Core::rounded(quads_[i][lane]);
+          panel[Core::offset(Side, share.start) + Core::offset(Side, lane) + share.line + i * share.kApart] =
+              Core::rounded(quads_[i][lane]);
     } else {
       const Share<false> share;
       if (share.is_idle) return;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) Core::put(panel + Core::offset(Side, share.line + i * share.kApart) + share.start, quads_[i]);
+      for (int i = 0; i < kCount; ++i)
+        Core::put(panel + Core::offset(Side, share.line + i * share.kApart) + share.start, quads_[i]);
     }
   }
 
  private:
   template <class OwnShare>
-  MLCORE_DEVICE void fetch(const Factor& factor, const StoredPlace* along, const StoredPlace* lines, OwnShare share) {
+  MLCORE_DEVICE void fetch(const Factor& factor, const StoredPlace* along, const StoredPlace* lines,
+                           OwnShare share) {
     if (share.is_idle) return;
     const float* const data = factor.data;
     const uint32_t height = factor.height, width = factor.width;
@@ -91,7 +98,7 @@ class PanelLoader {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
         const uint4 line = read(lines[share.line + i * share.kApart]);
-        quads_[i] = as_quad(load_quad_if(is_inside(start, line), data + (start.x + line.x)));
+        quads_[i] = load(or_zeros(is_inside(start, line), data + (start.x + line.x)));
       }
     } else {
 #pragma unroll
@@ -100,7 +107,7 @@ class PanelLoader {
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
           const uint4 line = read(lines[share.line + i * share.kApart]);
-          quads_[i][lane] = load_if(is_inside(start, line), data + (start.x + line.x));
+          quads_[i][lane] = *or_zeros(is_inside(start, line), data + (start.x + line.x));
         }
       }
     }
@@ -109,13 +116,12 @@ class PanelLoader {
   Quad quads_[kCount];
 };
 
-// A core multiplies panels that hold element (i, k) at offset(side, k) + i. If it has several slices, each takes a
-// part of every step's depth, and leaves a tile of its own.
+// A core multiplies panels that hold element (i, k) at offset(side, k) + i. If it has several slices, each
+// takes a part of every step's depth, and leaves a tile of its own.
 template <class Core>
 struct TileKernel : TileArguments {
   static constexpr int kThreads = Core::kThreads, kResident = Core::kResident;
   static constexpr int kRows = Core::kRows, kColumns = Core::kColumns, kDepth = Core::kDepth;
-  static constexpr bool kAwaitsByItself = true;
   static constexpr int kStep = kColumns + 4;  // between the tile's rows
   static_assert(kThreads >= 2 * kColumns && kThreads >= 2 * kDepth);
 
@@ -140,7 +146,8 @@ struct TileKernel : TileArguments {
   MLCORE_DEVICE void operator()() const {
     if constexpr (Core::kIsAvailable) {
       uint32_t repeat = blockIdx.x;
-      const int first_column = column_tiles.split(repeat) * kColumns, row_tile = row_tiles.split(repeat), split = splits.split(repeat);
+      const int first_column = column_tiles.split(repeat) * kColumns, row_tile = row_tiles.split(repeat),
+                split = splits.split(repeat);
       int number = 0;
 #pragma unroll
       for (int i = 1; i < kMostPieces; ++i) number += row_tile >= first_row_tile[i];
@@ -152,7 +159,8 @@ struct TileKernel : TileArguments {
         memory.panels.rows[i] = piece.a.side.at(first_row + i, a_repeats.offset(repeat));
         memory.positions[i] = piece.rows.at(first_row + i).offset;
       }
-      if (const int i = kThreads - 1 - threadIdx.x; i < kColumns) memory.panels.columns[i] = piece.b.side.at(first_column + i, b_repeats.offset(repeat));
+      if (const int i = kThreads - 1 - threadIdx.x; i < kColumns)
+        memory.panels.columns[i] = piece.b.side.at(first_column + i, b_repeats.offset(repeat));
       if (threadIdx.x == kThreads / 2)
         memory.extent = {min(kRows, static_cast<int>(piece.rows.count) - first_row),
                          min(kColumns, static_cast<int>(piece.b.side.count) - first_column),
@@ -163,7 +171,9 @@ struct TileKernel : TileArguments {
 
       if constexpr (Core::kSlices > 1) add_slices();
       constexpr int kQuadsEach = kRows * kColumns / 4 / kThreads;
-      run_stages<kThreads, kQuadsEach >= 8 ? 4 : kQuadsEach >= 2 ? 2 : 1>(list, [&] { return tile(); }, memory.result.exchange);
+      run_stages<kThreads, kQuadsEach >= 8   ? 4
+                           : kQuadsEach >= 2 ? 2
+                                             : 1>(list, [&] { return tile(); }, memory.result.exchange);
     }
   }
 
@@ -193,14 +203,14 @@ struct TileKernel : TileArguments {
       constexpr int kApart = kDepth < kWarp ? kWarp : kDepth;  // so that a warp reads only one axis
       const int which = threadIdx.x / kApart, k = threadIdx.x % kApart;
       if (which < 2 && k < kDepth)
-        panels.depth[step & 1][which * kDepth + k] = (which ? piece.b : piece.a).depth.at((first + step) * kDepth + k);
+        panels.depth[step & 1][which * kDepth + k] =
+            (which ? piece.b : piece.a).depth.at((first + step) * kDepth + k);
     };
 
     Core core;
     PanelLoader<Core, kRows> a_loader;
     PanelLoader<Core, kColumns> b_loader;
     locate(0);
-    await_earlier_kernels();
     __syncthreads();
     for (int next = 0; next <= count; ++next) {
       if (next < count) {
@@ -232,9 +242,13 @@ struct TileKernel : TileArguments {
 template <class Core>
 Tiling tiling(Precision precision) {
   using Kernel = TileKernel<Core>;
-  return {Core::kRows, Core::kColumns, Core::kDepth, Core::kResident, precision,
+  return {Core::kRows,
+          Core::kColumns,
+          Core::kDepth,
+          Core::kResident,
+          precision,
           [](const TileArguments& arguments, Index blocks) { return launch(Kernel{arguments}, blocks); },
-          Core::kThreads, sizeof(typename Kernel::Shared)};
+          sizeof(typename Kernel::Shared)};
 }
 
 }  // namespace mlcore::cuda

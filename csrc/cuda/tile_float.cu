@@ -8,7 +8,8 @@ template <int Rows, int Columns, int Depth, int Down, int Across, int Slices, in
 class FloatCore {
   static constexpr int kThreadsDown = Rows / Down, kThreadsAcross = Columns / Across;
   static constexpr int kSliceThreads = kThreadsDown * kThreadsAcross, kSliceDepth = Depth / Slices;
-  static constexpr int kWarpAcross = kThreadsAcross < 8 ? kThreadsAcross : 8;  // a warp reads 128 bytes of b at most
+  static constexpr int kWarpAcross =
+      kThreadsAcross < 8 ? kThreadsAcross : 8;  // a warp reads 128 bytes of b at most
   static_assert(kSliceDepth % 4 == 0);
 
  public:
@@ -52,7 +53,9 @@ class FloatCore {
   MLCORE_DEVICE static int slice() { return Slices > 1 ? threadIdx.x / kSliceThreads : 0; }
   MLCORE_DEVICE static int row() { return threadIdx.x / kWarpAcross % kThreadsDown * 4; }
   MLCORE_DEVICE static int column() {
-    return (threadIdx.x % kWarpAcross + threadIdx.x % kSliceThreads / (kWarpAcross * kThreadsDown) * kWarpAcross) * 4;
+    return (threadIdx.x % kWarpAcross +
+            threadIdx.x % kSliceThreads / (kWarpAcross * kThreadsDown) * kWarpAcross) *
+           4;
   }
 
   Quad sums_[Down][Across / 4] = {};
@@ -67,19 +70,10 @@ Tiling float_tiling() {
 
 std::vector<Tiling> float_tilings() {
   return {
-      float_tiling<128, 128, 16, 8, 8, 1, 2>(),
-      float_tiling<128, 128, 8, 8, 8, 1, 2>(),
-      float_tiling<128, 64, 16, 8, 8, 1, 3>(),
-      float_tiling<64, 64, 16, 8, 4, 1, 4>(),
-      float_tiling<64, 64, 32, 8, 4, 2, 2>(),
-      float_tiling<128, 32, 16, 8, 4, 1, 4>(),
-      float_tiling<256, 16, 16, 8, 4, 1, 3>(),
-      float_tiling<128, 16, 16, 4, 4, 1, 5>(),
-      float_tiling<64, 16, 32, 4, 4, 2, 6>(),
-      float_tiling<64, 32, 32, 4, 4, 2, 3>(),
-      float_tiling<32, 32, 64, 4, 4, 4, 3>(),
-      float_tiling<16, 16, 128, 4, 4, 16, 3>(),
-      float_tiling<32, 16, 64, 4, 4, 4, 4>(),
+      float_tiling<128, 128, 16, 8, 8, 1, 2>(), float_tiling<128, 64, 16, 8, 8, 1, 3>(),
+      float_tiling<64, 64, 16, 8, 4, 1, 4>(),   float_tiling<128, 32, 16, 8, 4, 1, 4>(),
+      float_tiling<128, 16, 16, 4, 4, 1, 5>(),  float_tiling<64, 16, 32, 4, 4, 2, 6>(),
+      float_tiling<32, 32, 64, 4, 4, 4, 3>(),   float_tiling<16, 16, 128, 4, 4, 16, 3>(),
   };
 }
 

@@ -30,7 +30,8 @@ class TensorCore {
     for (int k = 0; k < Depth; k += Format::kDepth) {
       typename Format::Right across[kAcross];
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) across[j].load(b + offset(Columns, k) + column() + 16 * j, offset(Columns, 1));
+      for (int j = 0; j < kAcross; ++j)
+        across[j].load(b + offset(Columns, k) + column() + 16 * j, offset(Columns, 1));
 #pragma unroll
       for (int i = 0; i < kDown; ++i) {
         typename Format::Left down;
@@ -45,7 +46,8 @@ class TensorCore {
 #pragma unroll
     for (int i = 0; i < kDown; ++i)
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) sums_[i][j].store(tile + (row() + 16 * i) * step + column() + 16 * j, step);
+      for (int j = 0; j < kAcross; ++j)
+        sums_[i][j].store(tile + (row() + 16 * i) * step + column() + 16 * j, step);
   }
 
  private:

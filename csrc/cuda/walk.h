@@ -33,7 +33,8 @@ struct Walk {
   // Over an operand that is broadcast to `result`, in the order in which that lies in memory.
   static Walk along(const Operand& operand, const Operand& result) {
     Walk walk;
-    for (Index dim : memory_order(result)) walk.add_inner(result.shape[dim], broadcast_stride(operand, result, dim));
+    for (Index dim : memory_order(result))
+      walk.add_inner(result.shape[dim], broadcast_stride(operand, result, dim));
     return walk;
   }
 

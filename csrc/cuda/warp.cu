@@ -16,7 +16,10 @@ struct Warp {
   // A pixel that is hit exactly is taken alone, so that its neighbour's NaN stays there.
   template <class Value>
   MLCORE_DEVICE static float blend(Sample at, Value value) {
-    return at.low_weight == 1 ? value(at.low) : at.low_weight + at.high_weight == 0 ? 0 : at.low_weight * value(at.low) + at.high_weight * value(at.high);
+    return at.low_weight == 1 ? value(at.low)
+           : at.low_weight + at.high_weight == 0
+               ? 0
+               : at.low_weight * value(at.low) + at.high_weight * value(at.high);
   }
 
   MLCORE_DEVICE void operator()() const {
@@ -26,8 +29,11 @@ struct Warp {
     const float* const plane = x + image * x_height * x_width;
     channels.split(image);
     const float* const map = maps + image * Index{4};
-    const Sample down = Sample::at(map[0] + i * map[1], x_height), across = Sample::at(map[2] + j * map[3], x_width);
-    out[item_number()] = blend(across, [&](int column) { return blend(down, [&](int row) { return plane[row * x_width + column]; }); });
+    const Sample down = Sample::at(map[0] + i * map[1], x_height),
+                 across = Sample::at(map[2] + j * map[3], x_width);
+    out[item_number()] = blend(across, [&](int column) {
+      return blend(down, [&](int row) { return plane[row * x_width + column]; });
+    });
   }
 };
 
@@ -37,10 +43,11 @@ void warp(const Instruction& instruction, Schedule& schedule) {
   const Operand &out = instruction.operands[0], &x = instruction.operands[1], &maps = instruction.operands[2];
   if (out.size() == 0) return;
   schedule.add([=](const Frame& frame) {
-    return launch_each(Warp{frame.write(out), frame.read(x), frame.read(maps), static_cast<uint32_t>(out.size()),
-                            static_cast<uint32_t>(x.shape[2]), static_cast<uint32_t>(x.shape[3]), Divider(x.shape[1]),
-                            Divider(out.shape[2]), Divider(out.shape[3])},
-                       out.size());
+    return launch_each(
+        Warp{frame.write(out), frame.read(x), frame.read(maps), static_cast<uint32_t>(out.size()),
+             static_cast<uint32_t>(x.shape[2]), static_cast<uint32_t>(x.shape[3]), Divider(x.shape[1]),
+             Divider(out.shape[2]), Divider(out.shape[3])},
+        out.size());
   });
 }
 

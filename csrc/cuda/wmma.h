@@ -1,5 +1,5 @@
-// Tensor cores' fragments, which a whole warp holds and uses together. The left factor lies by columns, and the
-// others by rows. The emulator has its own version of this file.
+// Tensor cores' fragments, which a whole warp holds and uses together. The left factor lies by columns, and
+// the others by rows. The emulator has its own version of this file.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -30,8 +30,12 @@ struct Fragments {
   struct Sums {
     wmma::fragment<wmma::accumulator, 16, 16, Depth, float> fragment;
     MLCORE_DEVICE Sums() { wmma::fill_fragment(fragment, 0); }
-    MLCORE_DEVICE void add_product(const Left& a, const Right& b) { wmma::mma_sync(fragment, a.fragment, b.fragment, fragment); }
-    MLCORE_DEVICE void store(float* to, int step) const { wmma::store_matrix_sync(to, fragment, step, wmma::mem_row_major); }
+    MLCORE_DEVICE void add_product(const Left& a, const Right& b) {
+      wmma::mma_sync(fragment, a.fragment, b.fragment, fragment);
+    }
+    MLCORE_DEVICE void store(float* to, int step) const {
+      wmma::store_matrix_sync(to, fragment, step, wmma::mem_row_major);
+    }
   };
 };
 

@@ -55,13 +55,15 @@ __attribute__((noinline)) void resume(int thread) {
 }
 
 int count_in(State state, int first, int end) {
-  return std::count_if(fibres + first, fibres + end, [&](const Fibre& fibre) { return fibre.state == state; });
+  return std::count_if(fibres + first, fibres + end,
+                       [&](const Fibre& fibre) { return fibre.state == state; });
 }
 
 void run_warp(int first, int end, bool backwards) {
   for (int shuffling = 1; shuffling && !broken_rule;) {
     for (int i = 0; i < end - first; ++i)
-      if (const int thread = backwards ? end - 1 - i : first + i; fibres[thread].state != State::done) resume(thread);
+      if (const int thread = backwards ? end - 1 - i : first + i; fibres[thread].state != State::done)
+        resume(thread);
     shuffling = count_in(State::in_shuffle, first, end);
     if (shuffling % kWarp) break_rule("only part of a warp came to a shuffle");
   }

@@ -22,12 +22,15 @@ std::mutex& allocations_mutex = *new std::mutex;
 auto& allocations = *new std::unordered_map<char*, Index>;
 Index used_bytes = 0;
 
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 // Memory that starts as NaN and ends at a page that faults, so that an index past the end stops the process.
 char* allocate_guarded(Index bytes) {
   const Index page = getpagesize(), usable = round_up(bytes, page);
-  void* const mapped = mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* const mapped =
+      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
   char* const end = static_cast<char*>(std::memset(mapped, 0xff, usable)) + usable;
   mprotect(end, page, PROT_NONE);
@@ -52,7 +55,8 @@ char* allocate(Index bytes) {
 
 void release(char* memory) noexcept {
   const std::lock_guard lock(allocations_mutex);
-  const Index bytes = allocations.extract(memory).mapped(), page = getpagesize(), usable = round_up(bytes, page);
+  const Index bytes = allocations.extract(memory).mapped(), page = getpagesize(),
+              usable = round_up(bytes, page);
   munmap(memory + round_up(bytes, 16) - usable, usable + page);
   used_bytes -= bytes;
 }
@@ -71,15 +75,17 @@ void join_copies() {}
 void launch(const Launch& launch) {
   static char* const shared_end = allocate_guarded(emulator::kMostSharedBytes) + emulator::kMostSharedBytes;
   static uint32_t turn = 0;
-  if (launch.blocks < 1 || launch.blocks > INT32_MAX || launch.threads < 1 || launch.threads > emulator::kMostThreads ||
-      launch.shared_bytes > emulator::kMostSharedBytes || std::ssize(launch.arguments) > kMostArgumentBytes)
+  if (launch.blocks < 1 || launch.blocks > INT32_MAX || launch.threads < 1 ||
+      launch.threads > emulator::kMostThreads || launch.shared_bytes > emulator::kMostSharedBytes ||
+      std::ssize(launch.arguments) > kMostArgumentBytes)
     throw std::runtime_error("CUDA failed: the launch is outside the limits");
   turn = turn * 1664525 + 1013904223;  // plain alternation would keep in step with a loop of launches
   emulator::shared_memory = shared_end - round_up(launch.shared_bytes, 128);
   for (Index i = 0; i < launch.blocks; ++i) {
     emulator::blockIdx.x = turn >> 31 ? launch.blocks - 1 - i : i;
     std::memset(emulator::shared_memory, 0xff, launch.shared_bytes);
-    emulator::run_block(reinterpret_cast<emulator::Entry*>(launch.function), launch.arguments.data(), launch.threads, (i + (turn >> 30)) % 2);
+    emulator::run_block(reinterpret_cast<emulator::Entry*>(launch.function), launch.arguments.data(),
+                        launch.threads, (i + (turn >> 30)) % 2);
   }
 }
 
@@ -87,7 +93,9 @@ Event::Event(bool) : handle_(new double(0)) {}
 Event::~Event() { delete static_cast<double*>(handle_); }
 void Event::record() { *static_cast<double*>(handle_) = now(); }
 void Event::wait() const {}
-double Event::seconds_since(const Event& earlier) const { return *static_cast<double*>(handle_) - *static_cast<double*>(earlier.handle_); }
+double Event::seconds_since(const Event& earlier) const {
+  return *static_cast<double*>(handle_) - *static_cast<double*>(earlier.handle_);
+}
 
 struct Graph::State {
   std::vector<Launch> launches;
@@ -95,10 +103,12 @@ struct Graph::State {
 };
 
 // It always runs the latest node that is ready, so a missing edge changes the order.
-Graph::Graph(const std::vector<Launch>& launches, const std::vector<std::vector<int>>& predecessors) : state_(new State{launches, {}}) {
+Graph::Graph(const std::vector<Launch>& launches, const std::vector<std::vector<int>>& predecessors)
+    : state_(new State{launches, {}}) {
   std::vector<bool> is_done(launches.size());
   const auto is_ready = [&](int node) {
-    return !is_done[node] && std::all_of(predecessors[node].begin(), predecessors[node].end(), [&](int i) { return is_done[i]; });
+    return !is_done[node] && std::all_of(predecessors[node].begin(), predecessors[node].end(),
+                                         [&](int i) { return is_done[i]; });
   };
   while (state_->order.size() < launches.size()) {
     int node = launches.size() - 1;

@@ -13,8 +13,8 @@
 #define MLCORE_DEVICE inline
 #define MLCORE_NEVER_INLINE
 
-using std::abs, std::exp, std::exp2, std::expm1, std::log, std::min, std::sqrt;
 using emulator::blockIdx, emulator::threadIdx;
+using std::abs, std::exp, std::exp2, std::expm1, std::log, std::min, std::sqrt;
 
 // A GPU faults on a vector that isn't aligned, so copying one checks that.
 template <class T>
@@ -36,7 +36,9 @@ inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w) { return
 
 inline void __syncthreads() { emulator::wait_for_block(); }
 inline void __threadfence_system() {}
-inline uint32_t __shfl_xor_sync(uint32_t, uint32_t value, int flipped) { return emulator::swap_within_warp(value, flipped); }
+inline uint32_t __shfl_xor_sync(uint32_t, uint32_t value, int flipped) {
+  return emulator::swap_within_warp(value, flipped);
+}
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline float __int_as_float(int x) { return std::bit_cast<float>(x); }
 inline int __float_as_int(float x) { return std::bit_cast<int>(x); }
@@ -53,10 +55,6 @@ template <class Shared>
 Shared& shared() {
   return *reinterpret_cast<Shared*>(emulator::shared_memory);
 }
-
-inline void await_earlier_kernels() {}
-inline float load_if(bool is_wanted, const float* from) { return is_wanted ? *from : 0; }
-inline float4 load_quad_if(bool is_wanted, const float* from) { return is_wanted ? *reinterpret_cast<const float4*>(from) : float4{0, 0, 0, 0}; }
 
 template <class Kernel, int Threads, int Resident>
 void entry(const void* arguments) {

@@ -22,10 +22,14 @@ struct Fragments {
     const Stored* data;
     int step;
 
-    void load(const Stored* from, int its_step) { check_layout(data = from, (step = its_step) * sizeof(Stored)); }
+    void load(const Stored* from, int its_step) {
+      check_layout(data = from, (step = its_step) * sizeof(Stored));
+    }
     float at(int i, int k) const {
-      if constexpr (sizeof(Stored) == 2) return std::bit_cast<float>(uint32_t{data[k * step + i]} << 16);
-      else return data[k * step + i];
+      if constexpr (sizeof(Stored) == 2)
+        return std::bit_cast<float>(uint32_t{data[k * step + i]} << 16);
+      else
+        return data[k * step + i];
     }
   };
   using Right = Left;
@@ -47,7 +51,9 @@ struct Fragments {
 
 // To the nearest, with ties away from zero.
 struct Tf32 : Fragments<float, 8> {
-  static float rounded(float x) { return x != x ? x : std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x1000) & ~0x1fffu); }
+  static float rounded(float x) {
+    return x != x ? x : std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x1000) & ~0x1fffu);
+  }
 };
 
 // To the nearest, with ties to even.
