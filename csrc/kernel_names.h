@@ -3,11 +3,13 @@
 
 #include <string_view>
 
-#define MLCORE_KERNELS(X)                                                                                 \
-  X(matmul)                                                                                               \
-  X(conv2d) X(conv2d_input_gradient) X(conv2d_weight_gradient) X(pool) X(pool_gradient) X(dropout_mask)   \
-      X(normal_noise) X(warp) X(stages) X(sum) X(extreme) X(assemble) X(gather) X(scatter_add) X(softmax) \
-          X(cross_entropy) X(check_finite)
+// clang-format off
+#define MLCORE_KERNELS(X) \
+  X(matmul) X(conv2d) X(conv2d_input_gradient) X(conv2d_weight_gradient) \
+  X(pool) X(pool_gradient) X(dropout_mask) X(normal_noise) X(warp) \
+  X(stages) X(sum) X(extreme) X(assemble) X(gather) X(scatter_add) \
+  X(softmax) X(cross_entropy) X(check_finite)
+// clang-format on
 
 #define MLCORE_DECLARE_KERNEL(name) Kernel name;
 #define MLCORE_MATCH_KERNEL(name) \

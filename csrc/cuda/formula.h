@@ -45,11 +45,13 @@ namespace mlcore::cuda {
   X(blend, formula::blend(a, b, c, d))
 
 // These run only as stages. The sums by channel come last.
-#define MLCORE_STAGES(X)                                                                                   \
-  X(copy)                                                                                                  \
-  X(add_integers)                                                                                          \
-  X(normalise) X(normalise_gradient) X(normalised_relu) X(normalised_relu_gradient) X(sgd) X(sgd_momentum) \
-      X(sgd_nesterov) X(adam) X(sum) X(centred_sums) X(moments)
+// clang-format off
+#define MLCORE_STAGES(X) \
+  X(copy) X(add_integers) \
+  X(normalise) X(normalise_gradient) X(normalised_relu) X(normalised_relu_gradient) \
+  X(sgd) X(sgd_momentum) X(sgd_nesterov) X(adam) \
+  X(sum) X(centred_sums) X(moments)
+// clang-format on
 
 #define MLCORE_ENUMERATOR(name, ...) name,
 enum class Formula : uint8_t { MLCORE_FORMULAS(MLCORE_ENUMERATOR) MLCORE_STAGES(MLCORE_ENUMERATOR) };
