@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mlcore.data.download import download
 from mlcore.data.mnist import Split
 
 Batch = tuple[NDArray[np.uint8], NDArray[np.int64]]  # a row of pixels and a label for each image
@@ -29,11 +30,12 @@ _DOWNLOADS = [
 ]
 
 
-def load_cifar10(folder: str | os.PathLike[str]) -> tuple[Split, Split]:
+def load_cifar10(folder: str | os.PathLike[str] | None = None) -> tuple[Split, Split]:
     """Read the training and test sets from the six batch files of the binary or the Python version.
 
     `folder` holds the batches, or the folder or `.tar.gz` that they came in, or is that archive itself.
     The Python version's pickles are read as plain data: nothing that they name is imported or called.
+    With no folder, the binary version is downloaded to a cache (170 MB), which needs the extra `hub`.
 
     Returns:
         `(x, y), (x_test, y_test)`: float32 images of shape (n, 3, 32, 32) in [0, 1], and int64 labels.
@@ -41,8 +43,9 @@ def load_cifar10(folder: str | os.PathLike[str]) -> tuple[Split, Split]:
     Raises:
         FileNotFoundError: the folder or one of the files is missing.
         ValueError: a file is truncated or corrupt, or has a label outside 0 to 9.
+        OSError: the download failed.
     """
-    root = Path(folder).expanduser()
+    root = download("cifar10") if folder is None else Path(folder).expanduser()
     if not root.exists():
         raise FileNotFoundError(f"load_cifar10: {root} is not a folder; pass the one that holds the batches")
     *train, test = _read(root)

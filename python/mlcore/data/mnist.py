@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from mlcore.data.download import download
+
 Split = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 _CLASSES = 10
@@ -19,10 +21,11 @@ _IDX_BYTES_MAGIC = b"\x00\x00\x08"  # then the number of dimensions, and each as
 _CHUNK_BYTES = 1 << 20
 
 
-def load_mnist(folder: str | os.PathLike[str]) -> tuple[Split, Split]:
+def load_mnist(folder: str | os.PathLike[str] | None = None) -> tuple[Split, Split]:
     """Read the training and test sets from the four IDX files in `folder`.
 
     The files may be gzipped or not, and named like `train-images-idx3-ubyte` or `train-images.idx3-ubyte`.
+    With no folder, they are downloaded to a cache (12 MB), which needs the extra `hub`.
 
     Returns:
         `(x, y), (x_test, y_test)`: float32 images of shape (n, 1, 28, 28) in [0, 1], and int64 labels.
@@ -30,12 +33,20 @@ def load_mnist(folder: str | os.PathLike[str]) -> tuple[Split, Split]:
     Raises:
         FileNotFoundError: the folder or one of the files is missing.
         ValueError: a file is truncated or corrupt, or the files don't belong together.
+        OSError: the download failed.
     """
-    root = Path(folder).expanduser()
+    return _load("mnist", folder)
+
+
+def load_fashion_mnist(folder: str | os.PathLike[str] | None = None) -> tuple[Split, Split]:
+    """As `load_mnist`, for ten kinds of clothing. The download is 31 MB."""
+    return _load("fashion-mnist", folder)
+
+
+def _load(name: str, folder: str | os.PathLike[str] | None) -> tuple[Split, Split]:
+    root = download(name) if folder is None else Path(folder).expanduser()
     if not root.is_dir():
-        raise FileNotFoundError(
-            f"load_mnist: {root} is not a folder; pass the one that holds the four IDX files"
-        )
+        raise FileNotFoundError(f"{root} is not a folder; pass the one that holds the four IDX files")
     paths = [(_find(root, f"{s}-images", 3), _find(root, f"{s}-labels", 1)) for s in ("train", "t10k")]
     train, test = (_read_split(images, labels) for images, labels in paths)
     if train[0].shape[2:] != test[0].shape[2:]:
@@ -50,7 +61,7 @@ def _find(folder: Path, stem: str, ndim: int) -> Path:
     for name in names:
         if (folder / name).is_file():
             return folder / name
-    raise FileNotFoundError(f"load_mnist: {folder} has no {names[0]} (nor {', '.join(names[1:])})")
+    raise FileNotFoundError(f"{folder} has no {names[0]} (nor {', '.join(names[1:])})")
 
 
 def _read_split(images_path: Path, labels_path: Path) -> Split:

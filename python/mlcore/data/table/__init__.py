@@ -1,0 +1,70 @@
+"""Reading a table as people and spreadsheets save it.
+
+`source` turns any file into CSV text, `layout` finds its separator and header, `rows` has pandas parse it, and
+`columns` gives each column its type. `cells` says what a number, a date and a gap look like.
+"""
+
+import csv
+import os
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from mlcore.data.table import cells, columns, layout, rows, source
+from mlcore.nn import arguments
+
+__all__ = ["read_table"]
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    header: bool | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    gaps: Iterable[str] = (),
+    text: Iterable[Hashable] = (),
+) -> pd.DataFrame:
+    """Read a text table, compressed or not, or an `.xlsx` workbook. Whatever isn't given is found from the file.
+
+    Args:
+        header: whether the table's first row holds names. Without one, the columns are 0, 1, 2 and so on.
+        sheet: a sheet's name, or its index from 0. By default, the first visible one that isn't empty.
+        encoding: a text file's encoding.
+        separator: one character; " " means any run of spaces and tabs.
+        decimal: "." or ",", to settle numbers such as 1,234.
+        dayfirst: settles dates such as 01/02/2024.
+        gaps: cells that mean "unknown", besides the usual ones such as `?` and `NA`.
+        text: the columns to keep as text, such as codes with leading zeros.
+
+    Returns:
+        Columns of int64, float64, bool, dates or text. `frame.attrs["notes"]` lists, as sentences, the titles,
+        footnotes, totals and sheets that were left out.
+
+    Raises:
+        FileNotFoundError: the file is missing.
+        ValueError: it is malformed, ambiguous or too large. The message names the cause and the way out.
+    """
+    arguments.choice("decimal", decimal, (".", ",", None))
+    arguments.choice("dayfirst", dayfirst, (True, False, None))
+    if header is not None and not isinstance(header, bool):  # pandas' header=0 means the opposite of False
+        raise TypeError(f"header must be True, False or None, not {header!r}")
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise ValueError(f"separator must be one ASCII character, not {separator!r}")
+    file = Path(path).expanduser()
+    unknown = cells.GAPS | ({gaps} if isinstance(gaps, str) else set(map(str, gaps)))
+    verbatim: list[Hashable] = [text] if isinstance(text, str) else list(text)
+    notes: list[str] = []
+    try:
+        content, stated = source.read(file, sheet, encoding, notes)
+        found = layout.find(content, stated or separator, header, unknown, notes)
+        style = columns.Style(decimal or found.decimal, dayfirst, unknown, verbatim)
+        frame = columns.convert(rows.parse(content, found, style, notes), style, notes)
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"{file}: {error}") from error
+    frame.attrs["notes"] = notes
+    return frame

@@ -1,0 +1,167 @@
+"""Giving each column its type: numbers, truth values, dates or text."""
+
+import math
+import re
+from collections.abc import Hashable, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mlcore.data.table import cells
+
+_VALUES_PER_STRAY = 20  # with this many distinct values to each word, the words are taken for mistakes
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|suma|итого|合计|合計)\W*", re.I)
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+_CLEAR_DATES = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
+)
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Style:
+    """How the cells are written. None means that neither the caller nor the file's first rows say."""
+
+    decimal: str | None
+    dayfirst: bool | None
+    gaps: Set[str]
+    text: list[Hashable]
+
+
+def convert(frame: pd.DataFrame, style: Style, notes: list[str]) -> pd.DataFrame:
+    """The typed table, without a last row of totals."""
+    last = [cells.clean(str(cell)) for cell in frame.iloc[-1]]
+    if len(frame) > 2 and (label := next(filter(_TOTAL.fullmatch, last), None)):
+        above = _convert(frame.iloc[:-1], style)
+        for cell, (_, column) in zip(last, above.items()):
+            totals = filter(None, (cells.number(cell, mark) for mark in ".,"))
+            if column.dtype.kind in "if" and any(math.isclose(t, column.sum(), rel_tol=1e-3) for t in totals):
+                notes.append(f"left out row {frame.index[-1]}, which holds totals")
+                return above
+        notes.append(f"kept row {frame.index[-1]}, which says {label!r} but holds no column's sum")
+    return _convert(frame, style)
+
+
+def _convert(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
+    return pd.DataFrame({name: _typed(column, style) for name, column in frame.items()})
+
+
+def _typed(column: "pd.Series[Any]", style: Style) -> Array:
+    if column.dtype.kind in "iufb":
+        return _narrowed(column.to_numpy())
+    # Each distinct cell is read once. A code of -1 is a gap, and picks the one that `_spread` appends.
+    codes, distinct = pd.factorize(column)
+    texts = np.array([cells.clean(str(cell)) for cell in distinct.tolist()], object)
+    known = np.array([text not in style.gaps for text in texts], bool)
+    if column.name not in style.text:
+        if {text.lower() for text in texts[known]} <= cells.TRUTHS.keys() and known.any():
+            truths = _spread(
+                np.array([cells.TRUTHS[text.lower()] for text in texts[known]], object), known, codes
+            )
+            return truths if pd.isna(truths).any() else truths.astype(bool)
+        solid = known & np.array([text.lower() not in cells.BLANKS for text in texts], bool)
+        reader = _Reader(column, texts[solid], style)
+        if (solid.any() or not known.any()) and (values := reader.values()) is not None:
+            return _narrowed(_spread(values, solid, codes))
+    return _spread(texts[known], known, codes)
+
+
+def _spread(values: Array, known: Array, codes: Array) -> Array:
+    """(rows,) from the values of the `known` distinct cells."""
+    table = np.full(len(known) + 1, "NaT" if values.dtype.kind == "M" else np.nan, values.dtype)
+    table[:-1][known] = values
+    return np.asarray(table[codes])
+
+
+def _narrowed(values: Array) -> Array:
+    """Whole numbers become int64, since 12 and 12.0 are one number to a spreadsheet."""
+    is_whole = values.dtype.kind == "f" and ((np.abs(values) < 2**53) & (values == np.rint(values))).all()
+    return values.astype(np.int64) if is_whole else values
+
+
+@dataclass
+class _Reader:
+    """Reads a column's distinct `texts` as numbers or as dates."""
+
+    column: "pd.Series[Any]"
+    texts: Array
+    style: Style
+
+    def values(self) -> Array | None:
+        """None if the column is text."""
+        probes = self.texts[:: len(self.texts) // 50 + 1]
+        if 2 * sum(map(cells.is_value, probes)) < len(probes):
+            return None
+        return self._dates() if 2 * sum(map(cells.is_date, probes)) > len(probes) else self._numbers()
+
+    def _numbers(self) -> Array | None:
+        if len(set(cells.CURRENCY.findall("".join(self.texts)))) > 1:
+            return None
+        usual = self.style.decimal or "."
+        values = self._with_mark(usual)
+        if np.isnan(values).any() or self.style.decimal is None:
+            other = self._with_mark("," if usual == "." else ".")
+            if np.isnan(other).sum() < np.isnan(values).sum():
+                values = other
+            elif not np.isnan(other).any() and (differ := values != other).any():
+                raise self._error(
+                    differ, "may have a decimal mark or a thousands mark: pass decimal='.' or ','"
+                )
+        strays = np.isnan(values)
+        return self._unless_text(
+            values, strays, "number", measured=bool((values != np.rint(values))[~strays].any())
+        )
+
+    def _with_mark(self, mark: str) -> Array:
+        return np.array([cells.number(text, mark) for text in self.texts], np.float64)
+
+    def _dates(self) -> Array | None:
+        values = self._with_formats(("ISO8601",), ("",))
+        if np.isnat(values).any():
+            iso = np.array([bool(cells.ISO_DATE.fullmatch(text)) for text in self.texts])
+            clear = np.where(iso, values, self._with_formats(_CLEAR_DATES))
+            day, month = (
+                np.where(np.isnat(clear), self._with_formats(f), clear) for f in (_DAY_FIRST, _MONTH_FIRST)
+            )
+            dayfirst = self.style.dayfirst
+            if dayfirst is None:
+                lead = np.isnat(month).sum() - np.isnat(day).sum()
+                if lead == 0 and (differ := day.view(np.int64) != month.view(np.int64)).any():
+                    raise self._error(
+                        differ, "may have the day or the month first: pass dayfirst=True or False"
+                    )
+                dayfirst = lead > 0
+            values = day if dayfirst else month
+        return self._unless_text(values, np.isnat(values), "date", measured=True)
+
+    def _with_formats(self, dates: tuple[str, ...], times: tuple[str, ...] = _TIMES) -> Array:
+        """Times with a zone are moved to UTC."""
+        values = np.full(len(self.texts), "NaT", "datetime64[us]")
+        for form in (date + time for date in dates for time in times):
+            if (left := np.isnat(values)).any():
+                parsed = pd.to_datetime(self.texts[left], format=form, errors="coerce", utc=True)
+                values[left] = parsed.tz_localize(None).to_numpy()
+        return values
+
+    def _unless_text(self, values: Array, strays: Array, kind: str, measured: bool) -> Array | None:
+        """A few words among many values, or one among measurements, is a mistake. More make a column of text."""
+        count, rest = strays.sum(), (~strays).sum()
+        if count and (rest >= _VALUES_PER_STRAY * count or (measured and count == 1 and rest >= 3)):
+            raise self._error(
+                strays,
+                f"is not a {kind} like the rest: correct it, or pass gaps=[{self.texts[strays][0][:60]!r}] "
+                f"or text=[{self.column.name!r}]",
+            )
+        return None if count else values
+
+    def _error(self, faulty: Array, problem: str) -> ValueError:
+        text = self.texts[faulty][0]
+        row = next(row for row, cell in self.column.items() if cells.clean(str(cell)) == text)
+        return ValueError(f"row {row}, column {self.column.name!r}: {text[:60]!r} {problem}")

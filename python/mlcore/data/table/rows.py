@@ -1,0 +1,119 @@
+"""Parsing the rows under the header, and making sure that each fits the columns."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mlcore.data.table import cells
+from mlcore.data.table.columns import Style
+from mlcore.data.table.layout import Layout, split
+
+_MOST_FOOTNOTES = 20
+
+
+def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.DataFrame:
+    """Named columns of plain numbers or of raw text, indexed by the row's number in the file."""
+    body = _without_footnotes(content[layout.offset :].rstrip(b"\n"), layout, notes)
+    names = _names(layout, notes)
+    if missing := [name for name in style.text if name not in names]:
+        raise ValueError(f"it has no column {missing[0]!r} to keep as text, only {names[:50]}")
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(body),
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            # Where nothing settles the mark, numbers with the unusual one stay text, for `columns` to judge.
+            decimal=style.decimal or ("," if layout.separator == ";" else "."),
+            header=None,
+            names=range(layout.room),
+            dtype={names.index(name): object for name in style.text} or None,
+            na_values=list(style.gaps),
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,  # so that rows keep their numbers
+            low_memory=False,
+        )
+    except pd.errors.ParserError:
+        _check_fields(body, layout, strict=True)
+        raise
+    gaps = frame.isna().to_numpy()
+    blank: NDArray[np.bool_] = np.asarray(gaps.all(axis=1))
+    if blank.all():
+        raise ValueError("it has no rows of data")
+    # pandas pads short rows, and lets a stray quote swallow lines, in silence. Look closer if either may be so.
+    spans_lines = len(frame) != body.count(b"\n") + 1
+    spills = not gaps[:, _fields(layout) :].all() or not isinstance(frame.index, pd.RangeIndex)
+    if spans_lines or spills or (gaps[:, layout.width - 1] & ~blank).any():
+        _check_fields(body, layout, strict=spans_lines)
+
+    frame.index = pd.RangeIndex(len(frame)) + layout.skipped + 1
+    used = np.flatnonzero(~gaps.all(axis=0)).tolist()
+    if layout.names is None:  # columns are known by position, so only empty ones at the end go
+        return frame.loc[~blank].iloc[:, : used[-1] + 1]
+    kept = sorted({*used, *(i for i, name in enumerate(layout.names) if name)})
+    return frame.loc[~blank, kept].set_axis([names[i] for i in kept], axis=1)
+
+
+def _fields(layout: Layout) -> int:
+    """How many of a row's fields may hold something."""
+    return len(layout.names) if layout.names else layout.width
+
+
+def _names(layout: Layout, notes: list[str]) -> list[Hashable]:
+    """Unnamed and repeated columns get the names that pandas would give them."""
+    if layout.names is None:
+        return list(range(layout.room))
+    given = [" ".join(name.split()) or f"Unnamed: {i}" for i, name in enumerate(layout.names)]
+    taken, seen = set(given), Counter[str]()
+    names: list[Hashable] = []
+    for name in given:
+        while seen[name] and f"{name}.{seen[name]}" in taken:
+            seen[name] += 1
+        names.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    if repeated := [name for name, count in seen.items() if count > 1]:
+        notes.append(f"numbered the columns that share a name: {repeated[:10]}")
+    return names
+
+
+def _without_footnotes(body: bytes, layout: Layout, notes: list[str]) -> bytes:
+    """Footnotes are the last lines if each is one piece of text, with no separator or under a blank row."""
+    end = position = len(body)
+    separator = layout.separator.encode()
+    texts: list[str] = []
+    found: list[str] = []
+    while layout.width > 1 and len(texts) < _MOST_FOOTNOTES and (start := body.rfind(b"\n", 0, position)) > 0:
+        line, position = body[start + 1 : position], start
+        filled = [cell for row in split([line], layout.separator) for cell in row if cell.strip()]
+        if len(filled) > 1 or line.count(b'"') % 2 or any(map(cells.is_value, filled)):
+            break
+        texts += filled
+        if not filled or (separator not in line and end == start + 1 + len(line)):
+            end, found = start, texts.copy()
+    if found:
+        notes.append(
+            f"left out {len(found)} row{'s' * (len(found) > 1)} below the table, from {found[-1][:60]!r}"
+        )
+    return body[:end]
+
+
+def _check_fields(body: bytes, layout: Layout, strict: bool) -> None:
+    number, most = layout.skipped, _fields(layout)
+    try:
+        for number, row in enumerate(split(io.BytesIO(body), layout.separator, strict), layout.skipped + 1):
+            if layout.width <= len(row) <= most or not "".join(row).strip():
+                continue
+            if not layout.width <= len(row) <= layout.room or "".join(row[most:]).strip():
+                raise ValueError(
+                    f"row {number} has {len(row)} field{'s' * (len(row) > 1)} separated by {layout.separator!r}, "
+                    f"but the {'header' if layout.names else 'table'} has {layout.width}: fill in the row, "
+                    "put quotes around cells that hold the separator, or pass separator="
+                )
+    except csv.Error as error:
+        raise ValueError(
+            f"row {number + 1} has a quote that isn't closed where its cell ends ({error})"
+        ) from error
