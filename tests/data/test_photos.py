@@ -130,7 +130,13 @@ def test_the_crop_is_the_centre_of_the_scaled_photo(tmp_path, rng, own, scaled, 
     image = scene(rng, *own)
     expected = np.asarray(image.resize(scaled, Image.Resampling.BICUBIC))[corner[1] :, corner[0] :][:32, :32]
     pixels = saved(image, tmp_path / "a.png").pixels(32, crop=0.8)
-    np.testing.assert_allclose(pixels[0].transpose(1, 2, 0).astype(int), expected, atol=1)
+    np.testing.assert_array_equal(pixels[0].transpose(1, 2, 0), expected)
+
+
+def test_a_long_strip_gives_its_middle(tmp_path):
+    strip = Image.new("RGB", (60_000, 1), RED)
+    strip.paste(BLUE, (29_990, 0, 30_010, 1))
+    assert (saved(strip, tmp_path / "a.png").pixels(224)[0].transpose(1, 2, 0) == BLUE).all()
 
 
 def test_drafts_on_threads_are_close_to_full_decoding(tmp_path, rng):

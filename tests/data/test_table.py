@@ -78,6 +78,8 @@ SAME = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in the rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "trailing separator in the header": HEADER + ",\n" + BODY,
+    "row of dashes": f"{HEADER}\n,-,-,,\n{BODY}",
+    "two files joined": CLEAN.replace("Zoë", HEADER + "\nZoë"),
     "margin": "," + CLEAN.replace("\n", "\n,"),
     "title": "Members, by height\n" + CLEAN,
     "padded title": "Members;;;;\n;;;;\n" + GERMAN,
@@ -128,6 +130,12 @@ def test_what_was_left_out_is_noted(read):
         ("y,0,7\n1,5,7\n0,6,1", {"y": [1, 0], "0": [5, 6], "7": [7, 1]}),
         (",x\n0,5\n1,6", {"Unnamed: 0": [0, 1], "x": [5, 6]}),
         ("x,x,x.1\n1,2,3", {"x": [1], "x.2": [2], "x.1": [3]}),
+        ("Survey, 2024\n\nx,y\n1,2\n3,4\n5,6", {"x": [1, 3, 5], "y": [2, 4, 6]}),
+        ("Survey, 2024\n\n1,2,3\n4,5,6", {0: [1, 4], 1: [2, 5], 2: [3, 6]}),
+        ("My data\nx\ty\n1\t2\n3\t4", {"x": [1, 3], "y": [2, 4]}),
+        ("1. Low,2. No\n1. Low,1. Yes", {0: ["1. Low"] * 2, 1: ["2. No", "1. Yes"]}),
+        ("room,x\nHall 1,5\nHall 2,6", {"room": ["Hall 1", "Hall 2"], "x": [5, 6]}),
+        ('y who\n0 "Lee, Ann"\n1 "Wu, Bo"', {"y": [0, 1], "who": ["Lee, Ann", "Wu, Bo"]}),
         ("price\n1,5\n2,5", {"price": [1.5, 2.5]}),
         ("name\nAnn Lee\nBo Wu", {"name": ["Ann Lee", "Bo Wu"]}),
         ('x,"a\nb"\n1,"c\n\nd"\n2,"e ""f"""', {"x": [1, 2], "a b": ["c\n\nd", 'e "f"']}),
@@ -187,9 +195,9 @@ def test_options_settle_what_the_file_does_not(read):
 
 
 def test_a_sheet_is_chosen_by_name_or_index(read):
-    content = workbook(a=[["x"], [1]], b=[["y"], [2]])
-    assert [next(iter(read(content, sheet=sheet))) for sheet in (None, "b", 2)] == ["x", "y", "y"]
-    assert "read the sheet 'a'" in read(content).attrs["notes"][0]
+    content = workbook(a=[["x"], [1]], b=[["y"], [2], [3]])
+    assert [next(iter(read(content, sheet=sheet))) for sheet in (None, "a", 1)] == ["y", "x", "x"]
+    assert "read 'b', the largest" in read(content).attrs["notes"][0]
 
 
 REFUSED = [
@@ -198,6 +206,8 @@ REFUSED = [
     (CLEAN.replace("Ann,,", "Ann,"), {}, "row 3 has 4 fields"),
     (CLEAN.replace("José Müller", "Müller, José"), {}, "row 2 has 6 fields"),
     ("x,y\n" + "1,2\n" * 999 + "1,2,3\n", {}, "row 1001 has 3 fields"),
+    ("who,x\nAnn Lee,1\nBo Wu,2\nCy Orr,3,4\nDi Fox,5", {}, "row 4 has 3 fields"),
+    ("x,y\n" + "1,0\n2,1\n" * 60 + "3,l", {}, "row 122, column 'y': 'l' is not a number"),
     ("x,y\n1,5,2,5\n3,5,4,5", {}, "row 2 has 4 fields"),
     ('x,y\n1,"a\n2,b\n3,"c\n4,d', {}, "row 2 has a quote"),
     (f"{HEADER}\n,m,EUR,,\n{BODY}", {}, "row 2 has text above columns of numbers"),

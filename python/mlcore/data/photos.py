@@ -21,6 +21,8 @@ _FILTERS = {name: Image.Resampling[name.upper()] for name in ("nearest", "biline
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 _LEAST_THREADED_BYTES = 4096  # smaller files spend their time in Python, where threads only queue
 
+Pair = tuple[int, int]  # height and width
+
 
 class Photos:
     """A sequence of image files. It holds their paths alone, so it may be larger than memory.
@@ -112,8 +114,9 @@ class Photos:
                 full, stored_width = _upright_size(image), image.width
                 drafted = image.draft(None, (2 * max(cover),) * 2) if draft else None
                 shrink = drafted[1][2] / stored_width if drafted else 1.0
-                box = _centre(full, cover, (height, width), shrink)
-                part = _as_shown(image).resize((width, height), _FILTERS[interpolation], box)
+                part = _centre(
+                    _as_shown(image), full, shrink, cover, (height, width), _FILTERS[interpolation]
+                )
                 pixels[i] = np.atleast_3d(np.asarray(part.convert(mode)))
 
         if get_num_threads() > 1 and sum(map(os.path.getsize, paths[:8])) > 8 * _LEAST_THREADED_BYTES:
@@ -143,7 +146,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             raise ValueError(f"{path} can't be decoded: {error}") from error
 
 
-def _upright_size(image: Image.Image) -> tuple[int, int]:
+def _upright_size(image: Image.Image) -> Pair:
     # Pillow turns a TIFF itself, and reports the size that it will have.
     sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
     return (image.width, image.height) if sideways else (image.height, image.width)
@@ -162,17 +165,15 @@ def _as_shown(image: Image.Image) -> Image.Image:
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _centre(
-    full: tuple[int, int], cover: tuple[int, int], size: tuple[int, int], shrink: float
-) -> tuple[float, float, float, float]:
-    """The box (left, top, right, bottom) that scaling to `cover` and cutting out `size` would keep.
+def _centre(image: Image.Image, full: Pair, shrink: float, cover: Pair, size: Pair, how: int) -> Image.Image:
+    """Scales a photo to `cover` and cuts out `size`, rounding as torchvision's `Resize` and `CenterCrop` do.
 
-    It rounds as torchvision's `Resize` and `CenterCrop` do. Scaling the box alone spares the rest of the work.
+    The image is a draft, `shrink` times the photo's `full` size.
     """
     scaled = max(cover[0], cover[1] * full[0] // full[1]), max(cover[1], cover[0] * full[1] // full[0])
-    edges = []
-    for own, whole, kept in zip(full, scaled, size):
-        start = round((whole - kept) / 2)
-        edges.append((start * own / whole * shrink, (start + kept) * own / whole * shrink))
-    (top, bottom), (left, right) = edges
-    return left, top, right, bottom
+    # The far ends of a long strip aren't scaled: they could fill memory.
+    window = [min(whole, 8 * least) for whole, least in zip(scaled, cover)]
+    top, left = (shrink * own * (1 - kept / whole) / 2 for own, kept, whole in zip(full, window, scaled))
+    box = left, top, shrink * full[1] - left, shrink * full[0] - top
+    top, left = (round((whole - kept) / 2) for whole, kept in zip(window, size))
+    return image.resize((window[1], window[0]), how, box).crop((left, top, left + size[1], top + size[0]))

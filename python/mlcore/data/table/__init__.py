@@ -33,7 +33,7 @@ def read_table(
 
     Args:
         header: whether the table's first row holds names. Without one, the columns are 0, 1, 2 and so on.
-        sheet: a sheet's name, or its index from 0. By default, the first visible one that isn't empty.
+        sheet: a sheet's name, or its index from 0. By default, the largest visible one.
         encoding: a text file's encoding.
         separator: one character; " " means any run of spaces and tabs.
         decimal: "." or ",", to settle numbers such as 1,234.
@@ -64,7 +64,9 @@ def read_table(
         found = layout.find(content, stated or separator, header, unknown, notes)
         style = columns.Style(decimal or found.decimal, dayfirst, unknown, verbatim)
         frame = columns.convert(rows.parse(content, found, style, notes), style, notes)
-    except (ValueError, csv.Error) as error:
+    except csv.Error as error:
+        raise ValueError(f"{file}: a quote isn't closed, or a cell is too long ({error})") from error
+    except ValueError as error:
         raise ValueError(f"{file}: {error}") from error
     frame.attrs["notes"] = notes
     return frame

@@ -21,9 +21,11 @@ DATE = re.compile(
 )
 _MONTH = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|^[\\d./-]{6}", re.IGNORECASE)
 
+# Group 1 is the thousands mark. In India, commas also set off pairs of digits.
 _DIGITS = {
     mark: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}([{group} '\u2019])(?:\d{{2,3}}\1)*\d{{3}})(?:[{mark}]\d*)?|[{mark}]\d+)"
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}([{group} '\u2019])(?:(?<=,)\d\d,|\d{{3}}\1)*\d{{3}})"
+        rf"(?:[{mark}]\d*)?|[{mark}]\d+)"
         r"(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
     )
     for mark, group in (".,", ",.")

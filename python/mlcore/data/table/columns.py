@@ -1,5 +1,6 @@
 """Giving each column its type: numbers, truth values, dates or text."""
 
+import functools
 import math
 import re
 from collections.abc import Hashable, Set
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from mlcore.data.table import cells
 
 _VALUES_PER_STRAY = 20  # with this many distinct values to each word, the words are taken for mistakes
+_ROWS_PER_STRAY = 100  # or with this many rows
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|suma|итого|合计|合計)\W*", re.I)
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
@@ -21,6 +23,7 @@ _CLEAR_DATES = (
     *("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
+_ONES = str.maketrans("0123456789", "1" * 10)
 
 Array = NDArray[Any]
 
@@ -50,7 +53,9 @@ def convert(frame: pd.DataFrame, style: Style, notes: list[str]) -> pd.DataFrame
 
 
 def _convert(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
-    return pd.DataFrame({name: _typed(column, style) for name, column in frame.items()})
+    typed = pd.DataFrame({name: _typed(column, style) for name, column in frame.items()}, copy=False)
+    filled = typed.notna().any(axis=1).to_numpy()  # a row of dashes is as blank as an empty one
+    return typed if filled.all() or not filled.any() else _convert(frame[filled], style)
 
 
 def _typed(column: "pd.Series[Any]", style: Style) -> Array:
@@ -67,10 +72,16 @@ def _typed(column: "pd.Series[Any]", style: Style) -> Array:
             )
             return truths if pd.isna(truths).any() else truths.astype(bool)
         solid = known & np.array([text.lower() not in cells.BLANKS for text in texts], bool)
-        reader = _Reader(column, texts[solid], style)
+        reader = _Reader(column, texts[solid], np.bincount(codes + 1)[1:][solid], style)
         if (solid.any() or not known.any()) and (values := reader.values()) is not None:
             return _narrowed(_spread(values, solid, codes))
     return _spread(texts[known], known, codes)
+
+
+def _parsed(texts: Array, form: str) -> Array:
+    """Times with a zone are moved to UTC. What doesn't fit the format is NaT."""
+    times = pd.to_datetime(texts, format=form, errors="coerce", utc=True, cache=False)
+    return np.asarray(times.tz_localize(None), "datetime64[us]")
 
 
 def _spread(values: Array, known: Array, codes: Array) -> Array:
@@ -92,6 +103,7 @@ class _Reader:
 
     column: "pd.Series[Any]"
     texts: Array
+    counts: Array  # the rows that hold each
     style: Style
 
     def values(self) -> Array | None:
@@ -123,12 +135,11 @@ class _Reader:
         return np.array([cells.number(text, mark) for text in self.texts], np.float64)
 
     def _dates(self) -> Array | None:
-        values = self._with_formats(("ISO8601",), ("",))
+        iso = np.array([bool(cells.ISO_DATE.fullmatch(text)) for text in self.texts])
+        values = _parsed(np.where(iso, self.texts, ""), "ISO8601")
         if np.isnat(values).any():
-            iso = np.array([bool(cells.ISO_DATE.fullmatch(text)) for text in self.texts])
-            clear = np.where(iso, values, self._with_formats(_CLEAR_DATES))
             day, month = (
-                np.where(np.isnat(clear), self._with_formats(f), clear) for f in (_DAY_FIRST, _MONTH_FIRST)
+                self._filled(values, (*order, *_CLEAR_DATES)) for order in (_DAY_FIRST, _MONTH_FIRST)
             )
             dayfirst = self.style.dayfirst
             if dayfirst is None:
@@ -141,19 +152,30 @@ class _Reader:
             values = day if dayfirst else month
         return self._unless_text(values, np.isnat(values), "date", measured=True)
 
-    def _with_formats(self, dates: tuple[str, ...], times: tuple[str, ...] = _TIMES) -> Array:
-        """Times with a zone are moved to UTC."""
-        values = np.full(len(self.texts), "NaT", "datetime64[us]")
-        for form in (date + time for date in dates for time in times):
-            if (left := np.isnat(values)).any():
-                parsed = pd.to_datetime(self.texts[left], format=form, errors="coerce", utc=True)
-                values[left] = parsed.tz_localize(None).to_numpy()
+    def _filled(self, values: Array, dates: tuple[str, ...]) -> Array:
+        """A copy of `values` with what the date formats can read in its gaps."""
+        values = values.copy()
+        for form in (date + time for date in dates for time in _TIMES):
+            left = np.flatnonzero(np.isnat(values))
+            # A format is tried on all the cells only if it reads one of each shape first, since failing is slow.
+            if len(left) and not np.isnat(_parsed(self._specimens, form)).all():
+                values[left] = _parsed(self.texts[left], form)
         return values
+
+    @functools.cached_property
+    def _specimens(self) -> Array:
+        """A date for each way in which the cells are written, with numbers that suit any order."""
+        shapes = {text.translate(_ONES) for text in self.texts}
+        return np.array([shape.replace("1111", "2011") for shape in shapes], object)
 
     def _unless_text(self, values: Array, strays: Array, kind: str, measured: bool) -> Array | None:
         """A few words among many values, or one among measurements, is a mistake. More make a column of text."""
         count, rest = strays.sum(), (~strays).sum()
-        if count and (rest >= _VALUES_PER_STRAY * count or (measured and count == 1 and rest >= 3)):
+        rare = (
+            rest >= _VALUES_PER_STRAY * count
+            or self.counts.sum() >= _ROWS_PER_STRAY * self.counts[strays].sum()
+        )
+        if count and (rare or (measured and count == 1 and rest >= 3)):
             raise self._error(
                 strays,
                 f"is not a {kind} like the rest: correct it, or pass gaps=[{self.texts[strays][0][:60]!r}] "

@@ -16,6 +16,7 @@ _SEPARATORS = "\t;|, "  # the first wins a tie, since the later ones are likelie
 _SAMPLE_LINES = 200
 _SAMPLE_BYTES = 1 << 16
 _LEAST_SAMPLE_LINES = 12  # however long they are
+_MOST_DETAILS = 10  # rows above the header that are as wide as the table
 
 Row = list[str]
 Test = Callable[[str], bool]
@@ -69,7 +70,9 @@ def find(
             f"row {places[start + 1] + 1} has text above columns of numbers, like units or a second header: "
             "keep one row of names"
         )
-    width = max(i + 1 for i, name in enumerate(rows[start]) if name) if named else _commonest_width(body)[0]
+    width = max(i + 1 for i, name in enumerate(rows[start]) if name) if named else _commonest_width(body)
+    if width == 1:
+        notes.append("read it as one column: if it has more, pass separator=")
     decimal = cells.decimal_mark({cell for row in body for cell in row if "." in cell or "," in cell})
     return Layout(
         separator=separator,
@@ -97,32 +100,43 @@ def _sample(content: bytes) -> list[bytes]:
     return lines
 
 
-def _commonest_width(rows: list[Row]) -> tuple[int, int]:
-    """The field count, above one if any is, that most cells are under, and how many rows have it."""
-    counts = Counter(map(len, rows))
-    return max(counts.items(), key=lambda item: (item[0] > 1, item[1] > 1, item[0] * item[1]))
+def _commonest_width(rows: list[Row]) -> int:
+    """The field count that most cells are under. Single fields and single rows come last: they may be titles."""
+    counts = Counter(map(len, reversed(rows)))
+    return max(counts, key=lambda width: (width > 1, counts[width] > 1, width * counts[width]))
 
 
 def _separator(lines: list[bytes], is_value: Test) -> str:
     """The one that gives the steadiest field count and, among equals, leaves the most numbers whole."""
-    lines = [line for line in lines if line.strip()]
-    scores = {}
+    filled = [line for line in lines if line.strip()]
+    title = next((i for i, line in enumerate(lines[: len(filled) // 2 + 1]) if not line.strip()), 0)
+    lines = filled[title:]
+    scores: dict[str, tuple[float, int, int]] = {}
     for separator in _SEPARATORS:
         try:
             rows = list(split(lines, separator)) or [[]]
         except csv.Error:  # a long line that this separator doesn't divide
             continue
-        width, steady = _commonest_width(rows)
-        last = [cell.strip() for row in rows[-5:] for cell in row[:100]]
-        if width < 2 or steady < min(2, len(rows) - 1):
+        width = _commonest_width(rows)
+        fits = [len(row) == width for row in rows]
+        lower = fits[len(rows) // 2 :]  # clear of any title
+        if width < 2 or not any(lower) or sum(fits) < min(2, len(rows) - 1):
             continue
         if len(rows[0]) == 1 and all(is_value(line.decode().strip()) for line in lines[1:]):
             continue  # one column, of dates with times or of numbers with commas
-        covered = sum(len(cell) for cell in last if is_value(cell))
-        is_prose = not covered and steady < len(rows)
-        if separator == " " and (is_prose or any(cell.endswith((",", ";", "|")) for cell in last)):
-            continue
-        scores[separator] = steady, covered
+        ends = rows[-min(5, len(lower)) :]
+        if all(any(' "' in cell and cell.count('"') == 1 for cell in row) for row in ends):
+            continue  # it cuts through quoted cells
+        last = [cell.strip() for row in ends for cell in row[:100]]
+        words = [cell for cell in last if not is_value(cell)]
+        score = sum(lower) / len(lower), sum(fits), len("".join(last)) - len("".join(words))
+        if separator == " ":  # which every sentence has, so it needs more in its favour
+            is_prose = len(words) == len(last) and not all(fits)
+            has_rival = any(rival in word for rival in scores if scores[rival][0] >= 0.5 for word in words)
+            is_aligned = not words and all(map(is_value, rows[0][:100]))  # by a mix of tabs and spaces
+            if is_prose or has_rival or ("\t" in scores and not is_aligned):
+                continue
+        scores[separator] = score
     return max(scores, key=scores.__getitem__, default="\t")
 
 
@@ -153,21 +167,33 @@ class _Top:
 
     def start(self, header: bool | None) -> tuple[int, bool]:
         """The index of the table's first row, and whether that is a header."""
-        rows, filled, half = self.rows, self.filled, max(self.filled) / 2
+        rows, filled, top = self.rows, self.filled, self._end_of_preamble()
+        half = max(filled[top:]) / 2
         # The fullest row of names, if all above it are emptier.
-        if names := [i for i, row in enumerate(rows[:-1]) if filled[i] > half and self.is_names(row)]:
+        if names := [i for i in range(top, len(rows) - 1) if filled[i] > half and self.is_names(rows[i])]:
             best = max(names, key=filled.__getitem__)
-            if all(count < filled[best] for count in filled[:best]):
+            if all(count < filled[best] for count in filled[top:best]):
                 return best, header is not False
-        first = next(i for i, count in enumerate(filled) if count > half)
+        first = next(i for i in range(top, len(rows)) if filled[i] > half)
         if header or (header is None and self._is_header(first)):
             return first, True
-        while first and len(rows[first - 1]) == len(rows[first]) and self._count(rows[first - 1])[1]:
+        while first > top and len(rows[first - 1]) == len(rows[first]) and self._count(rows[first - 1])[1]:
             first -= 1  # data with many gaps
         touches = first > 0 and self.places[first] - self.places[first - 1] == 1
         if header is None and touches and filled[first - 1] > 1 and not rows[first - 1][0].startswith("#"):
             return first - 1, True  # too few names, which isn't to pass for a title
         return first, False
+
+    def _end_of_preamble(self) -> int:
+        """The first row after a blank one, if the rows above have another shape or it alone holds names."""
+        rows, width = self.rows, _commonest_width(self.rows)
+        after = next((i for i in range(1, len(rows)) if self.places[i] - self.places[i - 1] > 1), 0)
+        usual = max(self.filled[len(rows) // 2 :])
+        if all(len(row) != width and count != usual for row, count in zip(rows[:after], self.filled)):
+            return after
+        is_new = after <= _MOST_DETAILS and rows[after] not in rows[:after]
+        has_names = self.is_names(rows[after]) and all(rows[after]) and after < len(rows) - 1
+        return after if is_new and has_names and not self.is_names(rows[0]) else 0
 
     def _is_header(self, index: int) -> bool:
         row = self.rows[index]
@@ -179,7 +205,7 @@ class _Top:
             if self._known([cell]) and not self.is_value(cell)
         ]
         new = [column for cell, column in words if cell not in column]
-        if not new:
+        if not new or self.rows[index + 1 : index + 2] == [row]:
             return False
         if not any(map(self.is_value, row)):
             return 2 * len(new) > len(words)

@@ -42,8 +42,6 @@ def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.
         raise
     gaps = frame.isna().to_numpy()
     blank: NDArray[np.bool_] = np.asarray(gaps.all(axis=1))
-    if blank.all():
-        raise ValueError("it has no rows of data")
     # pandas pads short rows, and lets a stray quote swallow lines, in silence. Look closer if either may be so.
     spans_lines = len(frame) != body.count(b"\n") + 1
     spills = not gaps[:, _fields(layout) :].all() or not isinstance(frame.index, pd.RangeIndex)
@@ -51,11 +49,25 @@ def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.
         _check_fields(body, layout, strict=spans_lines)
 
     frame.index = pd.RangeIndex(len(frame)) + layout.skipped + 1
+    blank |= _repeated_headers(frame, layout, notes)
+    if blank.all():
+        raise ValueError("it has no rows of data")
     used = np.flatnonzero(~gaps.all(axis=0)).tolist()
     if layout.names is None:  # columns are known by position, so only empty ones at the end go
-        return frame.loc[~blank].iloc[:, : used[-1] + 1]
+        return frame.loc[~blank].iloc[:, : used[-1] + 1].set_axis(range(used[-1] + 1), axis=1)
     kept = sorted({*used, *(i for i, name in enumerate(layout.names) if name)})
     return frame.loc[~blank, kept].set_axis([names[i] for i in kept], axis=1)
+
+
+def _repeated_headers(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> NDArray[np.bool_]:
+    """(rows,) marks the copies of the header that joining files leaves."""
+    repeats = np.full(len(frame), layout.names is not None and layout.width > 1)
+    for i, name in enumerate(layout.names or []):
+        if name and repeats.any():
+            repeats &= frame[i].isin([name]).to_numpy()
+    if repeats.any():
+        notes.append(f"left out the copies of the header, from row {frame.index[repeats][0]}")
+    return repeats
 
 
 def _fields(layout: Layout) -> int:

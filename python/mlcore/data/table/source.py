@@ -16,7 +16,7 @@ from typing import Any
 
 import chardet
 
-MOST_BYTES = 1 << 31  # after unpacking
+MOST_BYTES = 1 << 30  # after unpacking
 MOST_SHEET_CELLS = 50_000_000
 _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -120,12 +120,12 @@ def _read_sheet(pages: list[Any], sheet: str | int | None, notes: list[str]) -> 
         chosen = [page for page in pages if page.sheet_state == "visible"]
     elif not (chosen := [page for i, page in enumerate(pages) if sheet in (i, page.title)]):
         raise ValueError(f"it has no sheet {sheet!r}, only {titles}")
-    for page in chosen:
-        if text := _as_csv(page):
-            if len(chosen) > 1:
-                notes.append(f"read the sheet {page.title!r} of {titles}: pass sheet= for another")
-            return text
-    return ""
+    # Cover pages and notes often come first, so the default is the sheet that holds the most.
+    texts = {page.title: text for page in chosen if (text := _as_csv(page))}
+    title = max(texts, key=lambda title: len(texts[title]), default="")
+    if len(texts) > 1:
+        notes.append(f"read {title!r}, the largest of the sheets {list(texts)}: pass sheet= for another")
+    return texts.get(title, "")
 
 
 def _as_csv(page: Any) -> str:
