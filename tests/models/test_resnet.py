@@ -107,11 +107,21 @@ def test_fused_gradients_match_the_reference(shortcut, winograd):
     assert_close(gradients, expected)
 
 
-@pytest.mark.parametrize(("name", "training"), [("resnet20", True), ("resnet18", False), ("resnet50", False)])
-def test_logits_match_pytorch(rng, name, training):
+@pytest.mark.parametrize(
+    ("name", "training", "pretrained"),
+    [
+        ("resnet20", True, False),
+        ("resnet18", False, False),
+        ("resnet50", False, False),
+        pytest.param("resnet18", False, True, marks=pytest.mark.slow),
+        pytest.param("resnet50", False, True, marks=pytest.mark.slow),
+    ],
+)
+def test_logits_match_pytorch(rng, name, training, pretrained):
     torch = pytest.importorskip("torch")
     T = torch.nn.functional
-    model, x = models.create(name).train(training), rng.standard_normal((2, 3, 33, 35), "f")
+    model = models.create(name, pretrained=pretrained).train(training)
+    x = rng.standard_normal((2, 3, 33, 35), "f")
     state = {key: torch.from_numpy(value) for key, value in model.state_dict().items()}
 
     def normalised(x, conv, norm, stride=1):

@@ -6,6 +6,7 @@ from typing import Any
 
 from mlcore import nn
 from mlcore._tensor import Tensor
+from mlcore.models.pretrained import Preprocessing
 from mlcore.nn import arguments
 from mlcore.nn import functional as F
 
@@ -67,6 +68,8 @@ class Bottleneck(nn.Module):
 
 class ResNet(nn.Sequential):
     """A stem, stages of blocks that each halve the side and double the width, and a linear head called `fc`."""
+
+    preprocessing: Preprocessing | None = None  # what pretrained weights expect of a photo
 
     def __init__(
         self,
