@@ -1,7 +1,7 @@
 """Train small and medium neural networks fast, on native kernels."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 # The tensor layer's modules refer to one another, and load in this order alone.
 from mlcore._tensor import Tensor  # isort: skip
@@ -54,6 +54,10 @@ from mlcore.random import manual_seed
 from mlcore.tape import enable_grad, is_grad_enabled, no_grad
 from mlcore.train import History, Trainer, train_step
 
+if TYPE_CHECKING:
+    from mlcore.export import export_onnx
+    from mlcore.saving import load, save
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -73,6 +77,7 @@ __all__ = [
     "device",
     "enable_grad",
     "exp",
+    "export_onnx",
     "flatten",
     "float32",
     "from_dlpack",
@@ -81,6 +86,7 @@ __all__ = [
     "get_num_threads",
     "int64",
     "is_grad_enabled",
+    "load",
     "log",
     "long",
     "manual_seed",
@@ -98,6 +104,7 @@ __all__ = [
     "randn_like",
     "randperm",
     "relu",
+    "save",
     "set_default_device",
     "set_num_threads",
     "sigmoid",
@@ -114,8 +121,14 @@ __all__ = [
     "zeros_like",
 ]
 
+# These load on first use, to keep the import quick.
+_LAZY_MODULES = ("data", "export", "files", "models", "reference")
+_LAZY_NAMES = {"export_onnx": "export", "load": "saving", "save": "saving"}  # with their modules
 
-def __getattr__(name: str) -> ModuleType:
-    if name in ("data", "models", "reference"):  # loaded on first use, to keep the import quick
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY_MODULES:
         return importlib.import_module(f"mlcore.{name}")
+    if name in _LAZY_NAMES:
+        return getattr(importlib.import_module(f"mlcore.{_LAZY_NAMES[name]}"), name)
     raise AttributeError(f"module 'mlcore' has no attribute {name!r}")
