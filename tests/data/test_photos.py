@@ -43,7 +43,8 @@ def test_subfolders_are_classes_and_clutter_is_passed_over(tmp_path):
     )
     fill(tmp_path, ".ipynb_checkpoints/a.png", "__MACOSX/ant/a.png", "notes/read.txt")
     (tmp_path / "ant/loop").symlink_to(tmp_path)
-    photos, labels = image_folder(tmp_path)
+    with pytest.warns(UserWarning, match=r"\['notes'\] have no photos"):
+        photos, labels = image_folder(tmp_path)
     assert labels.tolist() == ["ant", "ant", "\xe9mu"]
     assert photos.names[:2].tolist() == ["ant/a.JPG", "ant/more/b.png"]
     assert photos.sizes().tolist() == [[6, 8], [6, 9], [6, 10]]
@@ -72,6 +73,9 @@ def test_splits_are_told_from_classes(tmp_path):
         (["a/1.png", "2.png"], "2.png has no class"),
         (["a/1.txt"], "has no photos"),
         (["train/a/1.png", "test/a/1.png"], "holds splits, not classes"),
+        (["seg_train/a/1.png", "test_set/a/1.png"], "holds splits, not classes"),
+        (["train/1.png", "test/1.png"], "holds splits without classes"),
+        (["pets/cat/1.png", "pets/dog/1.png"], "has one subfolder.*pass .*pets"),
         (["a/1.png", "a/2.HEIC"], "2.HEIC is in a format"),
     ],
 )

@@ -86,11 +86,12 @@ SAME = {
     "export details": "Exported,2024-01-01\nRows,4\nBy,me\nFrom,db\nTo,csv\nKind,all\n\n" + CLEAN,
     "group names": "who,body,,club,\n" + CLEAN,
     "footnote": CLEAN + ",,,,\nSource: a survey,,,,\n",
+    "footnote with no blank row": CLEAN + "Source: a survey,,,,\n",
     "fence": f"```csv\n{CLEAN}```\n",
     "totals": CLEAN + "Total,,101544,,\n",
     **{f"gap {gap}": CLEAN.replace("Ann,", f"Ann,{gap}") for gap in ("?", " NA ", "#DIV/0!", "-", "None")},
     "gzip": gzip.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
     "zip": zipped("a/t.csv", "__MACOSX/a/._t.csv"),
     "workbook": workbook(members=SHEET),
@@ -127,7 +128,22 @@ def test_what_was_left_out_is_noted(read):
         ("a,x\nb,x\na,y", {0: ["a", "b", "a"], 1: ["x", "x", "y"]}),
         ("text,kind\ngood day,x\nbad day,x", {"text": ["good day", "bad day"], "kind": ["x", "x"]}),
         ("land,2019,2020\nPeru,5,7\nChad,6,1", {"land": ["Peru", "Chad"], "2019": [5, 6], "2020": [7, 1]}),
-        ("y,0,7\n1,5,7\n0,6,1", {"y": [1, 0], "0": [5, 6], "7": [7, 1]}),
+        ("y,0,1\n1,5,7\n0,6,1", {"y": [1, 0], "0": [5, 6], "1": [7, 1]}),
+        ("id,2024-01-01,2024-01-02\na,1,2", {"id": ["a"], "2024-01-01": [1], "2024-01-02": [2]}),
+        (",0,1\n0,5,7\n1,6,1", {"Unnamed: 0": [0, 1], "0": [5, 6], "1": [7, 1]}),
+        ("My big data set\nx y\n1 2\n3 4", {"x": [1, 3], "y": [2, 4]}),
+        ("Results, 2024\n1,5;2\n3,5;4", {0: [1.5, 3.5], 1: [2, 4]}),
+        ("a,x\na,x", {0: ["a", "a"], 1: ["x", "x"]}),
+        ("M,,\nF,1,2\nM,4,3", {0: ["M", "F", "M"], 1: [None, 1, 4], 2: [None, 2, 3]}),
+        ("x,y\n1,2\n3,4\nData from the census,", {"x": [1, 3], "y": [2, 4]}),
+        ("# x y\n1 2\n3 4", {0: [1, 3], 1: [2, 4]}),
+        ("x y\n1 2\n3 4\n5 6\nSource: my own survey", {"x": [1, 3, 5], "y": [2, 4, 6]}),
+        ("x,y\n1,a\n3,b\n5,c\n\nFrom the census, 1994", {"x": [1, 3, 5], "y": ["a", "b", "c"]}),
+        ("who,x\nAnn,1\n\nBo,2\n\nCy,", {"who": ["Ann", "Bo", "Cy"], "x": [1, 2, None]}),
+        ("text,y\na,1\nb,0\nRe: my last mail,", {"text": ["a", "b", "Re: my last mail"], "y": [1, 0, None]}),
+        ("op,x\nmax,1\nsum,0\nsum,2", {"op": ["max", "sum", "sum"], "x": [1, 0, 2]}),
+        ("k,x,y\na,1,5\nb,2,6\nTotal,3,9", {"k": ["a", "b", "Total"], "x": [1, 2, 3], "y": [5, 6, 9]}),
+        ("k,x,y\na,1.2,5\nb,2.2,6\nTotal,3,5.5", {"k": ["a", "b"], "x": [1.2, 2.2], "y": [5, 6]}),
         (",x\n0,5\n1,6", {"Unnamed: 0": [0, 1], "x": [5, 6]}),
         ("x,x,x.1\n1,2,3", {"x": [1], "x.2": [2], "x.1": [3]}),
         ("Survey, 2024\n\nx,y\n1,2\n3,4\n5,6", {"x": [1, 3, 5], "y": [2, 4, 6]}),
@@ -136,7 +152,6 @@ def test_what_was_left_out_is_noted(read):
         ("1. Low,2. No\n1. Low,1. Yes", {0: ["1. Low"] * 2, 1: ["2. No", "1. Yes"]}),
         ("room,x\nHall 1,5\nHall 2,6", {"room": ["Hall 1", "Hall 2"], "x": [5, 6]}),
         ('y who\n0 "Lee, Ann"\n1 "Wu, Bo"', {"y": [0, 1], "who": ["Lee, Ann", "Wu, Bo"]}),
-        ("price\n1,5\n2,5", {"price": [1.5, 2.5]}),
         ("name\nAnn Lee\nBo Wu", {"name": ["Ann Lee", "Bo Wu"]}),
         ('x,"a\nb"\n1,"c\n\nd"\n2,"e ""f"""', {"x": [1, 2], "a b": ["c\n\nd", 'e "f"']}),
         ("text,y\na,1\nb,0\nc,", {"text": ["a", "b", "c"], "y": [1, 0, None]}),
@@ -162,6 +177,9 @@ def days(*texts):
         (["12.5%", "50 %"], [0.125, 0.5]),
         (["2.5E-1", "+.5", "inf"], [0.25, 0.5, np.inf]),
         (["9007199254740993", "1"], [2**53 + 1, 1]),
+        (["9007199254740993", "?"], ["9007199254740993", None]),
+        (["1" * 30, "2"], ["1" * 30, "2"]),
+        (["1e30", "?"], [1e30, None]),
         (["TRUE", "False", "?"], [True, False, None]),
         (["31/01/2024", "01/02/2024", "?"], [*days("2024-01-31", "2024-02-01"), None]),
         (["1/31/24 1:30 PM", "1/2/24"], days("2024-01-31 13:30", "2024-01-02")),
@@ -176,6 +194,47 @@ def days(*texts):
 def test_cells_get_their_values(read, cells, expected):
     column = read("id,x\n" + "".join(f'{i},"{cell}"\n' for i, cell in enumerate(cells)))["x"]
     assert column.astype(object).where(column.notna(), None).tolist() == expected
+
+
+def test_a_blank_row_does_not_round_ids(read):
+    assert read("id,x\n9007199254740993,1\n\n5,2")["id"].tolist() == [2**53 + 1, 5]
+
+
+def test_rising_numbers_beside_a_word_are_names(read):
+    frame = read("400.5,402,403,405,406,408,409,411,kind\n" + "3,1,4,1,5,9,2,6,a\n" * 2)
+    assert frame.shape == (2, 9) and frame.columns[0] == "400.5"
+
+
+def test_a_row_of_gaps_and_words_does_not_replace_the_header(read):
+    assert read("who,x,\nAnn,1,\nBo,ill,sorry\nCy,3,\nDi,4,\nEd,5,")["who"].tolist()[:2] == ["Ann", "Bo"]
+
+
+NUMBERS = [[1, 2], [3, 4], [5, 6]]
+
+
+@pytest.mark.parametrize(
+    ("content", "option", "value", "rows"),
+    [
+        ("My data\n1 2\n3 4\n5 6", "skip", 1, NUMBERS),
+        ("RESULTS 2024\n\n1 2\n3 4\n5 6", "skip", 1, NUMBERS),
+        ("Survey 2024\nwho x\nAnn 1\nBo 2", "skip", 1, [["Ann", 1], ["Bo", 2]]),
+        ("Survey, 2024\n1,2\n3,4\n5,6", "skip", 1, NUMBERS),
+        ("Table 1: Results, by year\n1,2\n3,4\n5,6", "skip", 1, NUMBERS),
+        ("a,b,c\n7,8,9\n\nx,y\n" + "1,2\n3,4\n5,6\n" * 2, "skip", 3, NUMBERS * 2),
+        ("Results,,\nBo,1,2\nCy,4,3", "skip", 1, [["Bo", 1, 2], ["Cy", 4, 3]]),
+        ("Readings\n1,2\n3,4\n5,6", "separator", ",", NUMBERS),
+        ("price\n1,5\n2,5", "decimal", ",", [[1.5], [2.5]]),
+        ("Ann,red\nBo,blue", "header", False, [["Ann", "red"], ["Bo", "blue"]]),
+        ("Ann,?\nBo,2", "header", False, [["Ann", None], ["Bo", 2]]),
+        ("Ann,1,2,3\nBo,5,2,7", "header", False, [["Ann", 1, 2, 3], ["Bo", 5, 2, 7]]),
+        ("y,0,7\n1,5,7", "header", True, [[1, 5, 7]]),
+    ],
+)
+def test_an_unclear_first_row_is_refused_with_the_option_that_settles_it(read, content, option, value, rows):
+    with pytest.raises(ValueError, match=f"{option}={value!r}".replace("decimal=','", "decimal=")):
+        read(content)
+    frame = read(content, **{option: value})
+    assert frame.astype(object).where(frame.notna(), None).to_numpy().tolist() == rows
 
 
 def test_what_lies_below_the_first_rows_counts_too(read):
@@ -203,6 +262,11 @@ def test_a_sheet_is_chosen_by_name_or_index(read):
 REFUSED = [
     ("\n \n", {}, "it is empty"),
     (HEADER, {}, "no rows of data"),
+    (CLEAN, {"skip": 99}, "is empty"),
+    (CLEAN + "Ann Le", {}, "row 6 has 1 field"),
+    ("k,x\na,1\nb,2\nTotal,3\nMean,1.5", {}, "row 4 holds totals"),
+    ("k,x\na,1\nb,2\nTotal,3\nc,4\nd,5\nTotal,12", {}, "row 7 holds totals"),
+    ("k,x\na,5%\nb,7", {}, "'7' has no % sign"),
     (CLEAN.replace("Ann,,", "Ann,"), {}, "row 3 has 4 fields"),
     (CLEAN.replace("José Müller", "Müller, José"), {}, "row 2 has 6 fields"),
     ("x,y\n" + "1,2\n" * 999 + "1,2,3\n", {}, "row 1001 has 3 fields"),

@@ -2,6 +2,7 @@
 
 import html
 import math
+import os
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -104,6 +105,8 @@ def describe(frame: Any, target: Hashable | None = None) -> Description:
     >>> summary.duplicates, summary.numbers["outliers"].to_dict(), summary.balance["share"].to_dict()
     (1, {'size': 1}, {'b': 0.6, 'a': 0.4})
     """
+    if isinstance(frame, str | os.PathLike):
+        raise TypeError(f"frame must be a table, not the path {str(frame)!r}: pass it to read_table first")
     table = pd.DataFrame(frame).infer_objects()
     if table.columns.has_duplicates:
         raise ValueError(

@@ -1,7 +1,9 @@
 """Finding photos, and their classes, in folders."""
 
 import os
+import re
 import unicodedata
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,21 +19,21 @@ _SUFFIXES = {
 # Photos that Pillow can't read. To pass over them would lose part of a class in silence.
 _UNREADABLE = {".heic", ".heif", ".jxl"}
 _CLUTTER = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN")  # how the names start
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+_SPLIT = re.compile(
+    r"(\w+[-_ ])?((?P<train>train(ing)?)|(?P<val>val(id(ation)?)?|dev)|(?P<test>test(ing)?))([-_ ]?(set|data|images))?",
+    re.IGNORECASE,
+)
 
 
 def image_folder(folder: str | os.PathLike[str]) -> tuple[Photos, NDArray[np.str_]]:
     """The photos in `folder`, sorted by path, and each one's label: the name of the subfolder that it is under.
 
-    Nothing is decoded yet. Hidden files and files that aren't images are passed over.
+    Nothing is decoded yet. Hidden files and files that aren't images are passed over, with a warning
+    if that leaves a subfolder without photos.
 
     Raises:
         FileNotFoundError: the folder is missing.
-        ValueError: it has no photos, has one outside the subfolders, or is split into `train` and `val` or `test`.
+        ValueError: it has no photos, has one outside the subfolders, or its subfolders aren't classes.
     """
     if splits := split_folders(folder):
         raise ValueError(f"{folder} holds splits, not classes: pass one of them, such as {splits['train']}")
@@ -41,8 +43,19 @@ def image_folder(folder: str | os.PathLike[str]) -> tuple[Photos, NDArray[np.str
             f"{photos.root / loose[0]} has no class: put each photo in a subfolder named after its class "
             "(find_photos reads photos without labels)"
         )
+    tops = [name.partition("/")[0] for name in photos.names]
+    classes = set(tops)
+    if len(classes) == 1 and len({name.split("/")[1] for name in photos.names if name.count("/") > 1}) > 1:
+        raise ValueError(f"{folder} has one subfolder, not one for each class: pass {photos.root / tops[0]}")
+    if len(classes) > 1 and all(map(_SPLIT.fullmatch, classes)):
+        raise ValueError(f"{folder} holds splits without classes: give each a subfolder for each class")
+    children = {path.name for path in photos.root.iterdir() if path.is_dir()}
+    if empty := sorted(name for name in children - classes if not name.startswith(_CLUTTER)):
+        warnings.warn(
+            f"{folder}: {empty} have no photos that can be read, so they are no classes", stacklevel=2
+        )
     # macOS stores accents as separate characters.
-    return photos, np.array([unicodedata.normalize("NFC", name.partition("/")[0]) for name in photos.names])
+    return photos, np.array([unicodedata.normalize("NFC", top) for top in tops])
 
 
 def find_photos(path: str | os.PathLike[str]) -> Photos:
@@ -64,8 +77,15 @@ def split_folders(folder: str | os.PathLike[str]) -> dict[str, Path]:
     """
     root = Path(folder).expanduser()
     children = sorted(root.iterdir()) if root.is_dir() else []
-    splits = {key: path for path in children if (key := _SPLITS.get(path.name.lower())) and path.is_dir()}
-    return splits if "train" in splits and any("/" in name for name in _walk(splits["train"])) else {}
+    splits: dict[str, Path] = {}
+    for path in children:
+        if path.is_dir() and (match := _SPLIT.fullmatch(path.name)):
+            key = next(key for key, name in match.groupdict().items() if name)
+            if key not in splits or len(path.name) < len(splits[key].name):  # "train" rather than "old_train"
+                splits[key] = path
+    if "train" not in splits or (len(splits) == 1 and not splits["train"].name.lower().startswith("train")):
+        return {}  # such as a class "freight_train"
+    return splits if any("/" in name for name in _walk(splits["train"])) else {}
 
 
 def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:

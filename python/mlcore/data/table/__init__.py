@@ -1,7 +1,7 @@
 """Reading a table as people and spreadsheets save it.
 
-`source` turns any file into CSV text, `layout` finds its separator and header, `rows` has pandas parse it, and
-`columns` gives each column its type. `cells` says what a number, a date and a gap look like.
+`source` turns any file into CSV text, `layout` finds its separator and `top` its header, `rows` has pandas parse
+it, and `columns` gives each column its type. `cells` says what a number, a date and a gap look like.
 """
 
 import csv
@@ -21,6 +21,7 @@ def read_table(
     path: str | os.PathLike[str],
     *,
     header: bool | None = None,
+    skip: int | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
     separator: str | None = None,
@@ -33,6 +34,7 @@ def read_table(
 
     Args:
         header: whether the table's first row holds names. Without one, the columns are 0, 1, 2 and so on.
+        skip: how many lines lie above the table and its header, blank ones included.
         sheet: a sheet's name, or its index from 0. By default, the largest visible one.
         encoding: a text file's encoding.
         separator: one character; " " means any run of spaces and tabs.
@@ -55,14 +57,18 @@ def read_table(
         raise TypeError(f"header must be True, False or None, not {header!r}")
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
         raise ValueError(f"separator must be one ASCII character, not {separator!r}")
+    skip = None if skip is None else arguments.integer("skip", skip, 0)
     file = Path(path).expanduser()
     unknown = cells.GAPS | ({gaps} if isinstance(gaps, str) else set(map(str, gaps)))
     verbatim: list[Hashable] = [text] if isinstance(text, str) else list(text)
     notes: list[str] = []
     try:
         content, stated = source.read(file, sheet, encoding, notes)
-        found = layout.find(content, stated or separator, header, unknown, notes)
-        style = columns.Style(decimal or found.decimal, dayfirst, unknown, verbatim)
+        if skip:  # blanked, so that rows keep their numbers
+            *above, rest = content.split(b"\n", skip)
+            content = b"\n" * skip + rest if len(above) == skip else b""
+        found = layout.find(content, separator or stated, header, skip is None, decimal, unknown, notes)
+        style = columns.Style(found.decimal, dayfirst, unknown, verbatim)
         frame = columns.convert(rows.parse(content, found, style, notes), style, notes)
     except csv.Error as error:
         raise ValueError(f"{file}: a quote isn't closed, or a cell is too long ({error})") from error

@@ -16,6 +16,7 @@ from mlcore.data.table import cells
 _VALUES_PER_STRAY = 20  # with this many distinct values to each word, the words are taken for mistakes
 _ROWS_PER_STRAY = 100  # or with this many rows
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt|suma|итого|合计|合計)\W*", re.I)
+_LAST_ROWS = 4  # where totals are looked for
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
@@ -40,16 +41,39 @@ class Style:
 
 def convert(frame: pd.DataFrame, style: Style, notes: list[str]) -> pd.DataFrame:
     """The typed table, without a last row of totals."""
-    last = [cells.clean(str(cell)) for cell in frame.iloc[-1]]
-    if len(frame) > 2 and (label := next(filter(_TOTAL.fullmatch, last), None)):
-        above = _convert(frame.iloc[:-1], style)
-        for cell, (_, column) in zip(last, above.items()):
-            totals = filter(None, (cells.number(cell, mark) for mark in ".,"))
-            if column.dtype.kind in "if" and any(math.isclose(t, column.sum(), rel_tol=1e-3) for t in totals):
-                notes.append(f"left out row {frame.index[-1]}, which holds totals")
-                return above
-        notes.append(f"kept row {frame.index[-1]}, which says {label!r} but holds no column's sum")
+    for place in range(len(frame) - 1, max(1, len(frame) - 1 - _LAST_ROWS), -1):
+        row, number = [cells.clean(str(cell)) for cell in frame.iloc[place]], frame.index[place]
+        if label := next(filter(_TOTAL.fullmatch, row), None):
+            others = (
+                frame.iloc[:place, row.index(label)]
+                .astype(str)
+                .str.strip()
+                .str.fullmatch(_TOTAL.pattern, case=False)
+            )
+            above = _convert(frame.iloc[:place][~others.fillna(False).to_numpy(bool)], style)
+            if not _holds_totals(row, above):
+                notes.append(f"kept row {number}, which says {label!r} but doesn't hold the columns' sums")
+                break
+            if others.any() or place < len(frame) - 1:
+                raise ValueError(f"row {number} holds totals, and other rows may hold summaries: delete them")
+            notes.append(f"left out row {number}, which holds totals")
+            return above
     return _convert(frame, style)
+
+
+def _holds_totals(row: list[str], above: pd.DataFrame) -> bool:
+    """Whether it has a column's sum, and most of its numbers are sums or means. They may be rounded."""
+    sums = means = count = 0
+    for cell, (_, column) in zip(row, above.items()):
+        values = [value for mark in ".," if (value := cells.number(cell, mark))]
+        if column.dtype.kind in "if" and values and not np.isnan(values[0]):
+            rounding = 0.5 * 10.0 ** -len(re.split("[.,]", cell + ".")[1].rstrip("0"))
+            is_sum, is_mean = (
+                any(math.isclose(value, figure, rel_tol=1e-3, abs_tol=rounding) for value in values)
+                for figure in (column.sum(), column.mean())
+            )
+            sums, means, count = sums + is_sum, means + (is_mean and not is_sum), count + 1
+    return sums > 0 and 2 * (sums + means) > count
 
 
 def _convert(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
@@ -74,8 +98,21 @@ def _typed(column: "pd.Series[Any]", style: Style) -> Array:
         solid = known & np.array([text.lower() not in cells.BLANKS for text in texts], bool)
         reader = _Reader(column, texts[solid], np.bincount(codes + 1)[1:][solid], style)
         if (solid.any() or not known.any()) and (values := reader.values()) is not None:
-            return _narrowed(_spread(values, solid, codes))
+            if not _is_rounded(texts[solid], values):
+                return _narrowed(_spread(values, solid, codes))
+            exact = [int(text) for text in texts[solid]]
+            if solid.all() and codes.min() >= 0 and max(map(abs, exact)) < 2**63:
+                return np.array(exact, np.int64)[codes]
+            known = solid
     return _spread(texts[known], known, codes)
+
+
+def _is_rounded(texts: Array, values: Array) -> bool:
+    """Whether they are whole numbers, such as ids, of which float64 has changed some."""
+    if values.dtype.kind != "f" or not (np.abs(values) >= 2**53).any():
+        return False
+    whole = all(re.fullmatch(r"[-+]?\d+", text) for text in texts)
+    return whole and any(int(text) != value for text, value in zip(texts, values.tolist()))
 
 
 def _parsed(texts: Array, form: str) -> Array:
@@ -127,6 +164,11 @@ class _Reader:
                     differ, "may have a decimal mark or a thousands mark: pass decimal='.' or ','"
                 )
         strays = np.isnan(values)
+        percent = np.array(["%" in text for text in self.texts], bool)
+        if percent.any() and not strays.any() and (bare := ~percent & (np.abs(values) > 1)).any():
+            raise self._error(
+                bare, f"has no % sign, unlike others: add it, or pass text=[{self.column.name!r}]"
+            )
         return self._unless_text(
             values, strays, "number", measured=bool((values != np.rint(values))[~strays].any())
         )

@@ -1,9 +1,12 @@
 """Parsing the rows under the header, and making sure that each fits the columns."""
 
 import csv
+import functools
 import io
+import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +14,11 @@ from numpy.typing import NDArray
 
 from mlcore.data.table import cells
 from mlcore.data.table.columns import Style
-from mlcore.data.table.layout import Layout, split
+from mlcore.data.table.layout import Layout, is_prose, split
 
 _MOST_FOOTNOTES = 20
+_NOTE = re.compile(r"(sources?|notes?|quelle|fuente) ?:", re.IGNORECASE)
+_MARKED = re.compile(r"[#*(©†`\x1a]|[^\W\d][\w ]{0,20}: ")  # how other footnotes often start
 
 
 def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.DataFrame:
@@ -22,21 +27,28 @@ def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.
     names = _names(layout, notes)
     if missing := [name for name in style.text if name not in names]:
         raise ValueError(f"it has no column {missing[0]!r} to keep as text, only {names[:50]}")
+    read: Callable[..., Any] = functools.partial(
+        pd.read_csv,
+        sep=r"\s+" if layout.separator == " " else layout.separator,
+        # Where nothing settles the mark, numbers with the unusual one stay text, for `columns` to judge.
+        decimal=style.decimal or ("," if layout.separator == ";" else "."),
+        header=None,
+        names=range(layout.room),
+        na_values=list(style.gaps),
+        keep_default_na=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,  # so that rows keep their numbers
+        low_memory=False,
+    )
+    raw: dict[Hashable, type] = {names.index(name): object for name in style.text}
     try:
-        frame = pd.read_csv(
-            io.BytesIO(body),
-            sep=r"\s+" if layout.separator == " " else layout.separator,
-            # Where nothing settles the mark, numbers with the unusual one stay text, for `columns` to judge.
-            decimal=style.decimal or ("," if layout.separator == ";" else "."),
-            header=None,
-            names=range(layout.room),
-            dtype={names.index(name): object for name in style.text} or None,
-            na_values=list(style.gaps),
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,  # so that rows keep their numbers
-            low_memory=False,
-        )
+        frame: pd.DataFrame = read(io.BytesIO(body), dtype=raw or None)
+        if huge := [
+            i for i, c in frame.items() if c.dtype.kind in "uf" and (abs(c.to_numpy()) >= 2**53).any()
+        ]:
+            frame = read(
+                io.BytesIO(body), dtype=raw | dict.fromkeys(huge, object)
+            )  # they may have been rounded
     except pd.errors.ParserError:
         _check_fields(body, layout, strict=True)
         raise
@@ -93,18 +105,31 @@ def _names(layout: Layout, notes: list[str]) -> list[Hashable]:
 
 
 def _without_footnotes(body: bytes, layout: Layout, notes: list[str]) -> bytes:
-    """Footnotes are the last lines if each is one piece of text, with no separator or under a blank row."""
+    """Footnotes are the remarks at the end that can't be data, or that a blank row sets off."""
     end = position = len(body)
-    separator = layout.separator.encode()
+    typical = body.lstrip().partition(b"\n")[0]
     texts: list[str] = []
     found: list[str] = []
     while layout.width > 1 and len(texts) < _MOST_FOOTNOTES and (start := body.rfind(b"\n", 0, position)) > 0:
         line, position = body[start + 1 : position], start
-        filled = [cell for row in split([line], layout.separator) for cell in row if cell.strip()]
-        if len(filled) > 1 or line.count(b'"') % 2 or any(map(cells.is_value, filled)):
-            break
-        texts += filled
-        if not filled or (separator not in line and end == start + 1 + len(line)):
+        row = [cell.strip() for cell in next(split([line], layout.separator), [])]
+        if text := " ".join(filter(None, row)):
+            words, marked = text.split(), _MARKED.match(text)
+            fits = len(row) >= layout.width and not any(row[_fields(layout) :])
+            is_sentence = is_prose(line, typical, layout.separator) and (
+                layout.separator != " " or not fits or _NOTE.match(text)
+            )
+            if (
+                (any(row[1:]) and not is_sentence)
+                or not (marked or len(row) == 1 or len(words) > 2)
+                or 2 * sum(map(cells.is_value, words)) > len(words)
+                or cells.is_value(row[0])
+                or line.count(b'"') % 2
+            ):
+                break
+            texts.append(text)
+            is_clear = _NOTE.match(text) or (marked and not fits) or (0 in layout.valued and len(words) > 2)
+        if not text or (is_clear and end == start + 1 + len(line)):
             end, found = start, texts.copy()
     if found:
         notes.append(
@@ -114,16 +139,22 @@ def _without_footnotes(body: bytes, layout: Layout, notes: list[str]) -> bytes:
 
 
 def _check_fields(body: bytes, layout: Layout, strict: bool) -> None:
-    number, most = layout.skipped, _fields(layout)
+    number, most, fitted = layout.skipped, _fields(layout), False
     try:
         for number, row in enumerate(split(io.BytesIO(body), layout.separator, strict), layout.skipped + 1):
             if layout.width <= len(row) <= most or not "".join(row).strip():
+                fitted |= len(row) >= layout.width
                 continue
             if not layout.width <= len(row) <= layout.room or "".join(row[most:]).strip():
                 raise ValueError(
                     f"row {number} has {len(row)} field{'s' * (len(row) > 1)} separated by {layout.separator!r}, "
                     f"but the {'header' if layout.names else 'table'} has {layout.width}: fill in the row, "
                     "put quotes around cells that hold the separator, or pass separator="
+                    + (
+                        f" or, if the header is a title, skip={layout.skipped}"
+                        if layout.names and not fitted
+                        else ""
+                    )
                 )
     except csv.Error as error:
         raise ValueError(

@@ -20,7 +20,7 @@ MOST_BYTES = 1 << 30  # after unpacking
 MOST_SHEET_CELLS = 50_000_000
 _PACKINGS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    rb"BZh\d1AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 _OTHER_FORMATS = {
@@ -75,7 +75,7 @@ def _only_member(archive: zipfile.ZipFile) -> str:
 
 def _unpacked(content: bytes) -> bytes:
     for start, unpack in _PACKINGS.items():
-        if content.startswith(start):
+        if re.match(start, content):
             whole = io.BytesIO()
             with unpack(io.BytesIO(content)) as stream:
                 while whole.write(stream.read(1 << 22)):
