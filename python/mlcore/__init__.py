@@ -55,13 +55,16 @@ from mlcore.tape import enable_grad, is_grad_enabled, no_grad
 from mlcore.train import History, Trainer, train_step
 
 if TYPE_CHECKING:
+    from mlcore.estimators import Classifier, Regressor
     from mlcore.export import export_onnx
     from mlcore.saving import load, save
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Classifier",
     "History",
+    "Regressor",
     "Tensor",
     "Trainer",
     "abs",
@@ -122,8 +125,14 @@ __all__ = [
 ]
 
 # These load on first use, to keep the import quick.
-_LAZY_MODULES = ("data", "export", "files", "models", "reference")
-_LAZY_NAMES = {"export_onnx": "export", "load": "saving", "save": "saving"}  # with their modules
+_LAZY_MODULES = ("data", "estimators", "export", "files", "models", "reference")
+_LAZY_NAMES = {  # with their modules
+    "Classifier": "estimators",
+    "Regressor": "estimators",
+    "export_onnx": "export",
+    "load": "saving",
+    "save": "saving",
+}
 
 
 def __getattr__(name: str) -> Any:

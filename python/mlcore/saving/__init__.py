@@ -24,14 +24,19 @@ def save(module: Module | Compiled[Any], path: files.PathLike) -> None:
 
 
 def load(path: files.PathLike, model: Module | Compiled[Any] | None = None) -> Any:
-    """The saved network, in the mode that it was saved in. Nothing in the file is run or imported.
+    """The saved estimator, or the network in the mode that it was saved in. Nothing in the file is run or imported.
 
     A network with a class of your own needs `model`: a new one, which gets the weights and is returned.
+    An estimator that was given such a network needs one too, and fills a copy of it.
     """
     target = None if model is None else as_module("load(path, model)", model)
-    _, metadata, tensors = files.read(path, "module")
+    contents = files.read(path)
     try:
-        loaded = unpack(metadata.get("network"), tensors, target)
+        if contents.kind != "module":
+            from mlcore import estimators  # slow to import, and a network has no need of it
+
+            return estimators.restore(contents, target)
+        loaded = unpack(contents.metadata.get("network"), contents.tensors, target)
     except ValueError as error:
         raise ValueError(f"can't load {path}: {error}") from error
     return loaded if model is None else model

@@ -1,0 +1,39 @@
+"""What a fit chose, for people and for programs."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class Candidate:
+    """One kind of network that was trained, once for each fold."""
+
+    name: str
+    share: float  # of the prediction. At 0 its networks were discarded
+    validation_loss: float | None  # None if the rows were too few to hold any out
+    best_epochs: list[int]  # by network, counted from 1
+
+
+@dataclass
+class FitSummary:
+    """`str` gives a few lines to print, and `dataclasses.asdict` gives JSON values."""
+
+    rows: int
+    unused_rows: int  # those of weight 0, or with no known target
+    columns: dict[str, str]  # by name: "number", "category" or "date"
+    dropped: dict[str, str]  # by name: why
+    candidates: list[Candidate]
+    reached_time_limit: bool
+
+    def __str__(self) -> str:
+        kinds = list(self.columns.values())
+        chosen = [f"{one.share:.0%} {one.name}" for one in self.candidates if one.share]
+        lines = [f"rows: {self.rows:,}"]
+        if self.unused_rows:
+            lines[0] += f", and {self.unused_rows:,} left out for a weight of 0 or no known target"
+        if kinds:
+            lines.append("columns: " + ", ".join(f"{kinds.count(x):,} {x}" for x in dict.fromkeys(kinds)))
+        lines += [f"dropped {name}: {reason}" for name, reason in self.dropped.items()]
+        lines.append("model: " + " + ".join(chosen))
+        if self.reached_time_limit:
+            lines.append("the time limit cut training short")
+        return "\n".join(lines)

@@ -1,0 +1,126 @@
+"""Training one network on some rows, and stopping it by others."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from mlcore import nn, optim, random
+from mlcore._tensor import Tensor
+from mlcore.creation import Array
+from mlcore.estimators.inputs import Recipe, Rows, outputs_of, take
+from mlcore.estimators.targets import Targets
+from mlcore.nn import Module
+from mlcore.train import train_step
+
+_MOST_KEPT_VALUES = 2**26  # of the front's outputs. Beyond that, each batch goes through it anew
+_PIECE_VALUES = 2**19
+_WARM_UP = 0.1  # of the schedule
+_PATIENCE = 0.5  # of the epochs
+
+
+@dataclass
+class Data:
+    rows: Rows
+    y: Array  # (rows, targets)
+    weights: Array  # the same shape, with a mean of 1
+    targets: Targets
+
+    def loss(self, predictions: Array, rows: Array) -> float:
+        return float(np.average(self.targets.errors(predictions, self.y[rows]), weights=self.weights[rows]))
+
+
+@dataclass
+class Trained:
+    network: nn.Sequential  # the front and the body
+    best_epoch: int
+    predictions: Array  # for the held-out rows
+    was_hurried: bool
+
+
+def train(
+    recipe: Recipe, data: Data, held_out: Array, deadline: float, report: Callable[[float], None]
+) -> Trained:
+    """Learns from the rows that `held_out` doesn't mark, and keeps the epoch that does best on those that it does.
+
+    The schedule speeds up if it must, to end by the deadline. `report` is told what part of it is done.
+    """
+    training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    front = recipe.front(training).eval()
+    shape = front(take(data.rows, training[:1])).shape[1:]
+    body = recipe.body(shape, data.targets.constant(data.y[training], data.weights[training]))
+    piece = max(1, _PIECE_VALUES // math.prod(shape))
+    rows, network = data.rows, nn.Sequential(front, body)
+    learner: Module = network
+    if len(held_out) * math.prod(shape) <= _MOST_KEPT_VALUES:
+        rows, learner = outputs_of(front, rows, np.arange(len(held_out)), piece), body
+
+    def loss(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
+        return (data.targets.losses(learner(x), y) * weights).mean()
+
+    optimizer = _optimizer(body, recipe)
+    step, schedule = train_step(loss, optimizer), _Schedule(recipe, len(training), deadline)
+    lowest, best_epoch, state, best = math.inf, 0, None, np.empty(0)
+    for epoch in range(1, recipe.epochs + 1):
+        body.train()
+        for batch in schedule.batches(training, optimizer):
+            try:
+                step(take(rows, batch), data.y[batch], data.weights[batch])
+            except FloatingPointError:
+                raise FloatingPointError(
+                    f"the {recipe.name}'s loss diverged in epoch {epoch}: try a learning_rate below {recipe.rate}"
+                ) from None
+        body.eval()
+        if len(validation):
+            predictions = outputs_of(lambda x: data.targets.link(learner(x)), rows, validation, piece)
+            error = data.loss(predictions, validation)
+            if error < lowest or state is None:
+                lowest, best_epoch, state, best = error, epoch, body.state_dict(), predictions
+        else:
+            best_epoch = epoch
+        report(schedule.done)
+        if schedule.done >= 1 or epoch - best_epoch > _PATIENCE * recipe.epochs:
+            break
+    if state is not None:
+        body.load_state_dict(state)
+    return Trained(network.eval(), best_epoch, best, schedule.was_hurried)
+
+
+def _optimizer(body: Module, recipe: Recipe) -> optim.Adam:
+    """Neither the decay nor the penalty applies to biases and batch norm's scales."""
+    weights = [parameter for parameter in body.parameters() if parameter.ndim > 1]
+    others = [parameter for parameter in body.parameters() if parameter.ndim <= 1]
+    groups: list[dict[str, Any]] = [
+        {"params": weights, "weight_decay": recipe.l2 or recipe.decay},
+        {"params": others},
+    ]
+    kind = optim.Adam if recipe.l2 else optim.AdamW  # Adam's decay is the gradient of the penalty
+    return kind([group for group in groups if group["params"]], betas=(0.9, 0.95), weight_decay=0)
+
+
+class _Schedule:
+    """A warm-up and then a cosine, by steps or by the clock, whichever is further on."""
+
+    def __init__(self, recipe: Recipe, rows: int, deadline: float) -> None:
+        self.rate, self.per_epoch = recipe.rate, max(1, min(math.ceil(rows / recipe.batch_size), rows // 2))
+        self.steps, self.taken = self.per_epoch * recipe.epochs, 0
+        self.start = monotonic()
+        self.seconds = max(deadline - self.start, 1e-9)
+        self.done, self.was_hurried = 0.0, False
+
+    def batches(self, rows: Array, optimizer: optim.Adam) -> Iterator[Array]:
+        """One epoch's, all of about one size. Sets the rate for each."""
+        for batch in np.array_split(random.generator().permutation(rows), self.per_epoch):
+            at = self.done + 0.5 / self.steps
+            cosine = (1 + math.cos(math.pi * (at - _WARM_UP) / (1 - _WARM_UP))) / 2
+            for group in optimizer.param_groups:
+                group["lr"] = self.rate * (at / _WARM_UP if at < _WARM_UP else cosine)
+            yield batch
+            self.taken += 1
+            self.done = min(1.0, max(self.taken / self.steps, (monotonic() - self.start) / self.seconds))
+            if self.done >= 1:
+                self.was_hurried = self.taken < self.steps
+                return
