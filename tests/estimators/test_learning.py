@@ -88,6 +88,12 @@ def test_weights_move_the_odds(class_weight, of_ones, expected):
     assert model.predict_proba(x)[0, 1] == pytest.approx(expected, abs=0.02)
 
 
+def test_one_row_may_outweigh_all_others(plane):
+    x, y = plane
+    model = Regressor("linear").fit(x, y, np.r_[1e60, np.ones(199)])
+    assert np.isfinite(model.predict(x)).all()
+
+
 def test_rows_of_weight_zero_have_no_effect(plane):
     x, y = plane
     model = Regressor(epochs=2, random_state=0)

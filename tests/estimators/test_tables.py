@@ -51,6 +51,14 @@ def test_columns_are_matched_by_name(people):
             model.predict(x.assign(size=bad))
 
 
+def test_columns_named_by_numbers_are_matched_too(plane):
+    x, y = pd.DataFrame(plane[0]), plane[1]
+    model = linear(x, y)
+    np.testing.assert_array_equal(model.predict(x[[2, 0, 1]]), model.predict(x))
+    with pytest.raises(ValueError, match=r"lacks .* '2'"):
+        model.predict(x.rename(columns={2: 7}))
+
+
 def test_new_gaps_and_categories_give_middling_predictions(people):
     x, y = people
     model, row = linear(x, y), x[:1]
@@ -76,6 +84,7 @@ def test_new_gaps_and_categories_give_middling_predictions(people):
         ("a", pd.date_range("2020", periods=30).date, "date"),
         ("a", pd.period_range("2020", periods=30, freq="M"), "date"),
         ("a", pd.date_range("2020", periods=30).strftime("%d/%m/%Y"), "date"),
+        ("a", pd.date_range("2020", periods=30).strftime("%m/%d/%y"), "date"),
         ("year", range(1990, 2020), "number"),
         ("day", range(30), "number"),
         ("paid", range(100, 400, 10), "number"),
@@ -88,6 +97,13 @@ def test_what_a_column_is_taken_for(name, cells, expected):
     table = Table.learn(frame, keeps_numbers=False)
     assert {**table.used, **table.dropped}[name] == expected
     assert len(table.encode(frame, "Table")) == 30
+
+
+def test_free_text_with_gaps_counts_by_its_presence():
+    x = pd.DataFrame({"complaint": [f"late by {i} days" if i % 2 else None for i in range(60)]})
+    model = Classifier("linear").fit(x, np.arange(60) % 2)
+    assert model.summary_.columns == {"complaint": "presence"}
+    assert model.predict(pd.DataFrame({"complaint": ["broken", None, ""]})).tolist() == [1, 0, 0]
 
 
 def test_the_day_comes_first_if_any_date_says_so():

@@ -68,7 +68,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         used = np.asarray(weights.any(1))
         inputs = kinds.learn(x, used, self.model)
         rows = inputs.encode(x if used.all() else x[used], name)
-        data = Data(rows, encoded[used], (weights[used] / weights[used].mean()).astype(np.float32), targets)
+        weights = (weights[used] / weights[used].mean()).clip(1e-30 * (weights[used] > 0))  # none underflows
+        data = Data(rows, encoded[used], weights.astype(np.float32), targets)
         recipes = [self._adjusted(recipe) for recipe in inputs.recipes(self.model, rows, targets.outputs)]
         with _seeded(self.random_state), enable_grad():
             network, candidates, was_hurried = ensemble.fit(recipes, data, deadline, bool(self.verbose))

@@ -105,6 +105,8 @@ def learn(name: str, position: int, cells: pd.Series, keeps_numbers: bool) -> Co
             values, column = _numbers(known), Column(name, position, "number", gap_marks=marks)
             return "an id" if _is_id(name, pd.Series(values)) else _quantity(column, values)
     if len(known) >= 20 and known.nunique() > len(known) / 2:
+        if len(cells) - len(known) >= max(10, len(cells) / 20):  # whether it was filled in may still matter
+            return Column(name, position, "category", levels=[GAP])
         return "an id or free text: most of its values differ"
     counts = pd.Series(_texts(cells)).value_counts().sort_index().sort_values(ascending=False, kind="stable")
     levels = counts.index[counts >= least_count(len(cells))][:MOST_LEVELS].tolist()
@@ -178,5 +180,5 @@ def _date_format(known: pd.Series) -> str | None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas warns when the guess goes against `dayfirst`
         guesses = [guess_datetime_format(first, dayfirst=order) for order in (False, True)]
-    formats = filter(None, ["ISO8601", *guesses])
+    formats = filter(None, ["ISO8601", *guesses, "%m/%d/%y", "%d/%m/%y"])
     return next((one for one in formats if not np.isnan(_seconds(known, one)).any()), None)

@@ -111,7 +111,7 @@ class Labels:
         for i, classes in enumerate(self.classes):
             padded = node("Gather", predictions, constant(i, np.int64), axis=1)
             chances = node("Gather", padded, constant(np.arange(len(classes)), np.int64), axis=1)
-            names = constant(classes, object if classes.dtype.kind in "OU" else None)
+            names = constant(classes)
             label = node("Gather", names, node("ArgMax", chances, axis=1, keepdims=0))
             suffix = f"_{i}" if self.classes[1:] else ""
             outputs[f"label{suffix}"] = label.typed(names.dtype, [export.BATCH])
@@ -123,13 +123,7 @@ class Labels:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Labels":
-        dtypes = [np.dtype(one["dtype"]) for one in fields["classes"]]
-        return cls(
-            [
-                np.array(one["values"], str if t.kind == "U" else t)
-                for one, t in zip(fields["classes"], dtypes)
-            ]
-        )
+        return cls([np.array(one["values"], one["dtype"]) for one in fields["classes"]])
 
 
 def as_labels(cells: pd.Series) -> Array:

@@ -64,7 +64,10 @@ class Matrix:
         rows = as_table(x)
         check_width(rows, self.width, owner)
         if isinstance(rows, pd.DataFrame) or rows.dtype == object:
-            rows = as_table(pd.DataFrame(rows).to_numpy(np.float64, na_value=np.nan))
+            try:
+                rows = as_table(pd.DataFrame(rows).to_numpy(np.float64, na_value=np.nan))
+            except ValueError as error:
+                raise ValueError(f"X must hold numbers, as it did in training: {error}") from error
         rows = rows if self.kept is None else rows[:, self.kept]
         if sparse.issparse(rows):
             if self.is_sparse:

@@ -52,7 +52,7 @@ def for_table(model: str | Module, rows: Rows, levels: Sequence[int], outputs: i
 
 def _iterations(rows: Rows, width: int, outputs: int) -> int:
     """Of L-BFGS, which works on each value of the table, and far longer on each weight."""
-    work = (rows.size * (8 + outputs)) + 1000 * width * outputs
+    work = rows.size * (8 + outputs) + 1000 * width * outputs
     return int(np.clip(_WORK / 20 / work, 20, 200))
 
 
@@ -60,9 +60,8 @@ def _schedule(rows: int, batch_size: int, weights: int) -> tuple[int, int]:
     """An MLP's epochs and folds. A larger table gets fewer epochs, and then fewer networks."""
     training = rows * (FOLDS - 1) / FOLDS
     affordable = _WORK / (6 * weights * training)
-    epochs = max(
-        _FEWEST_EPOCHS, min(_MOST_EPOCHS, _MOST_STEPS / math.ceil(training / batch_size), affordable)
-    )
+    useful = min(_MOST_EPOCHS, _MOST_STEPS / math.ceil(training / batch_size))
+    epochs = max(_FEWEST_EPOCHS, min(useful, affordable))
     return round(epochs), int(np.clip(2 * FOLDS * affordable / epochs, 2, FOLDS))
 
 

@@ -49,8 +49,11 @@ def solve(
         if monotonic() >= deadline:
             raise StopIteration
 
-    choices = _PENALTIES if len(validation) else np.ones(1)
-    penalties = choices / y.size if recipe.l2 is None else [recipe.l2]
+    penalties, given = _PENALTIES / y.size, recipe.l2
+    if given is None and x_held is None:
+        given = 1 / y.size  # scikit-learn's default
+    if given is not None:
+        penalties = np.append(penalties[penalties > given], given)
     best = flat = np.append(body.weight.numpy().T, body.bias.numpy()).astype(np.float64)
     lowest, epochs, best_epoch, kept = math.inf, 0, 0, np.empty(0)
     options = {"maxiter": recipe.epochs, "maxls": 10, "ftol": 1e-8, "gtol": 1e-5}
@@ -63,7 +66,7 @@ def solve(
             if x_held is not None:
                 predictions = targets.link(tensor(x_held @ split(flat)[:-1] + split(flat)[-1])).numpy()
                 error = data.loss(predictions, validation)
-            if error < lowest or done == 1:
+            if error < lowest or done == 1 or given is not None:
                 lowest, best, best_epoch, kept = error, flat, epochs, predictions
             report(done / len(penalties))
             if (was_hurried := monotonic() >= deadline) or error > _HOPELESS * lowest:

@@ -19,7 +19,7 @@ class FitSummary:
 
     rows: int
     unused_rows: int  # those of weight 0, or with no known target
-    columns: dict[str, str]  # by name: "number", "category" or "date"
+    columns: dict[str, str]  # by name: "number", "category", "date", or "presence" if only its gaps count
     dropped: dict[str, str]  # by name: why
     candidates: list[Candidate]
     reached_time_limit: bool

@@ -1,6 +1,7 @@
 """Input with columns of any type, which are matched by name."""
 
 import dataclasses
+import os
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -25,21 +26,29 @@ def as_table(x: Any) -> Any:
         if not all(x.shape):
             raise ValueError(f"X needs at least one row and one column, but has shape {x.shape}")
         return x
-    if isinstance(x, (str, bytes, dict)) or x is None or hasattr(x, "__fspath__"):
+    if isinstance(x, (str, bytes, dict, os.PathLike)) or x is None:
         raise TypeError(f"X must be a DataFrame, an array of rows or a sparse matrix, not {x!r:.80}")
     if hasattr(x, "columns") and hasattr(x, "to_numpy"):  # another library's frame
         return as_table(pd.DataFrame({name: x[name].to_numpy() for name in x.columns}))
     if not sparse.issparse(x):
+        _refuse_images(x)
         array = np.asarray(x)
-        if array.ndim > 2:
-            raise ValueError(
-                f"X has shape {array.shape}, but only tables are supported, not images: "
-                "give each example one row, as with X.reshape(len(X), -1)"
-            )
         if array.ndim == 2 and array.size and array.dtype.kind in "OUS":
             return np.array(x, object)  # from x, in which numbers beside text are still numbers
     floats = [np.float64, np.float32]
     return check_array(x, accept_sparse="csr", dtype=floats, ensure_all_finite="allow-nan", input_name="X")
+
+
+def _refuse_images(x: Any) -> None:
+    """An array of them, or a list of arrays, of Pillow's images or of paths."""
+    first = x[0] if isinstance(x, (list, tuple)) and x else None
+    if getattr(x, "ndim", 0) > 2:
+        found = f"has shape {x.shape}"
+    elif isinstance(first, os.PathLike) or np.ndim(first) > 1:
+        found = f"holds a {type(first).__name__} for each example"
+    else:
+        return
+    raise ValueError(f"X {found}, but only tables are supported, not images: give each example one flat row")
 
 
 def check_width(x: Any, width: int, owner: str) -> None:
@@ -80,12 +89,12 @@ class Table:
 
     @property
     def used(self) -> dict[str, str]:
-        return {column.name: column.kind for column in self.columns}
+        return {one.name: "presence" if one.levels == [columns.GAP] else one.kind for one in self.columns}
 
     def encode(self, x: Any, owner: str) -> Array:
         table = as_table(x)
         is_frame = isinstance(table, pd.DataFrame)
-        if is_frame and (self.has_names or set(self.used) <= set(map(str, table.columns))):
+        if is_frame and (self.has_names or not set(self.header).isdisjoint(map(str, table.columns))):
             positions = self._find([str(name) for name in table.columns])
         else:
             check_width(table, self.width, owner)

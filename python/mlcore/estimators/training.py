@@ -19,6 +19,7 @@ from mlcore.train import train_step
 _MOST_KEPT_VALUES = 2**26  # of the front's outputs. Beyond that, each batch goes through it anew
 _PIECE_VALUES = 2**19
 _WARM_UP = 0.1  # of the schedule
+_DECAYED_STEPS = 1000  # a longer run spreads this many steps' decay, or it would forget as fast as it learns
 _PATIENCE = 0.5  # of the epochs
 
 
@@ -61,8 +62,9 @@ def train(
     def loss(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
         return (data.targets.losses(learner(x), y) * weights).mean()
 
-    optimizer = _optimizer(body, recipe)
-    step, schedule = train_step(loss, optimizer), _Schedule(recipe, len(training), deadline)
+    schedule = _Schedule(recipe, len(training), deadline)
+    optimizer = _optimizer(body, recipe, schedule.steps)
+    step = train_step(loss, optimizer)
     lowest, best_epoch, state, best = math.inf, 0, None, np.empty(0)
     for epoch in range(1, recipe.epochs + 1):
         body.train()
@@ -89,12 +91,12 @@ def train(
     return Trained(network.eval(), best_epoch, best, schedule.was_hurried)
 
 
-def _optimizer(body: Module, recipe: Recipe) -> optim.Adam:
+def _optimizer(body: Module, recipe: Recipe, steps: int) -> optim.Adam:
     """Neither the decay nor the penalty applies to biases and batch norm's scales."""
     weights = [parameter for parameter in body.parameters() if parameter.ndim > 1]
     others = [parameter for parameter in body.parameters() if parameter.ndim <= 1]
     groups: list[dict[str, Any]] = [
-        {"params": weights, "weight_decay": recipe.l2 or recipe.decay},
+        {"params": weights, "weight_decay": recipe.l2 or recipe.decay * min(1, _DECAYED_STEPS / steps)},
         {"params": others},
     ]
     kind = optim.Adam if recipe.l2 else optim.AdamW  # Adam's decay is the gradient of the penalty
