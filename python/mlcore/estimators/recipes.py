@@ -51,9 +51,9 @@ def for_table(model: str | Module, rows: Rows, levels: Sequence[int], outputs: i
 
 
 def _iterations(rows: Rows, width: int, outputs: int) -> int:
-    """Of L-BFGS, which works on each value of the table, and far longer on each weight."""
-    work = rows.size * (8 + outputs) + 1000 * width * outputs
-    return int(np.clip(_WORK / 20 / work, 20, 200))
+    """Of L-BFGS, for each penalty. One costs a little for a value, more for an output, and most for a weight."""
+    cost = rows.size + (20 * rows.shape[0] + 100 * width) * outputs
+    return int(np.clip(2e7 / cost, 15, 200))
 
 
 def _schedule(rows: int, batch_size: int, weights: int) -> tuple[int, int]:

@@ -85,7 +85,7 @@ def _expanded(front: Module, rows: Rows, numbers: Array) -> Any:
         return scaled
     width = outputs_of(front, rows, numbers[:1], 1).shape[1]
     size = max(1, 2**19 // width)
-    if width <= 8 * math.prod(rows.shape[1:]):
+    if width <= 3 * math.prod(rows.shape[1:]):
         return outputs_of(front, rows, numbers, size)
     blocks = [sparse.csr_array(outputs_of(front, rows, piece, size)) for piece in pieces(numbers, size)]
     return sparse.vstack(blocks, "csr")

@@ -41,7 +41,7 @@ def as_table(x: Any) -> Any:
 
 def _refuse_images(x: Any) -> None:
     """An array of them, or a list of arrays, of Pillow's images or of paths."""
-    first = x[0] if isinstance(x, (list, tuple)) and x else None
+    first: Any = x[0] if isinstance(x, (list, tuple)) and x else None
     if getattr(x, "ndim", 0) > 2:
         found = f"has shape {x.shape}"
     elif isinstance(first, os.PathLike) or np.ndim(first) > 1:
