@@ -1,8 +1,6 @@
 // Writing lines on a tape. A step is recorded anew on every call, and in Python that would take a small
 // network longer than its arithmetic does. Tensors and tapes stay Python classes; tape.py describes their
 // fields.
-#include <structmember.h>
-
 #include "bindings.h"
 #include "python_calls.h"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from mlcore.ops import copy
 from mlcore.program import Cache, Program, owned
 from mlcore.tape import INPUT, SAVED, Origin, Tape, mode, needs_eager_error, recording
 
-T = TypeVar("T")
 
-
-def compile(function: Callable[..., T]) -> Compiled[T]:
+def compile[T](function: Callable[..., T]) -> Compiled[T]:
     """Runs a function of tensors, or a module, as one fused plan. The results are differentiable.
 
     >>> import mlcore
@@ -33,7 +31,7 @@ def compile(function: Callable[..., T]) -> Compiled[T]:
     return Compiled(function)
 
 
-class Compiled(Generic[T]):
+class Compiled[T]:
     """A compiled function or module. Its attributes, such as `parameters` and `eval`, are the original's."""
 
     def __init__(self, function: Callable[..., T]) -> None:
@@ -51,7 +49,7 @@ class Compiled(Generic[T]):
         return getattr(self.__wrapped__, name)
 
 
-def call(function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:
+def call[T](function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:
     if mode.tape is not None:  # it becomes part of the plan being recorded
         return record(mode.tape, function, arguments, keywords)
     tape = Tape()
@@ -79,7 +77,9 @@ def _bound(tape: Tape, argument: Any) -> Any:
     return bind(tape, contiguous_spec(array.shape, array.dtype), array)
 
 
-def record(tape: Tape, function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]) -> T:
+def record[T](
+    tape: Tape, function: Callable[..., T], arguments: Sequence[Any], keywords: dict[str, Any]
+) -> T:
     """Calls the function on the tape, with a placeholder for each array among its arguments."""
     earlier, mode.tape = mode.tape, tape
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,28 +29,13 @@ def export(x: Tensor, **options: Any) -> Any:
         raise BufferError("a tensor's values can only be exported as a copy")
     wanted = options.get("dl_device") or location(x)
     if wanted == _HOST:
-        return x.numpy().__dlpack__(
-            **{name: value for name, value in options.items() if name not in ("dl_device", "copy")}
-        )
+        return x.numpy().__dlpack__(**options)
     if wanted != location(x):
         raise BufferError(f"a tensor on {x.device} can't be exported to DLPack's device {wanted}")
     x._require_value()
     source = copy.eagerly(x, dense(x.shape, x.dtype))
     strides = [step or 1 for step in source._spec.strides]
     return to_capsule(source._data, source._spec.nbytes, x.shape, strides, *_CODES[x.dtype])
-
-
-@dataclass
-class _OnHost:
-    """Asks a tensor for a copy on the host, as `np.from_dlpack(device=)` does from NumPy 2.1 on."""
-
-    tensor: Any
-
-    def __dlpack__(self, **_: Any) -> Any:
-        return self.tensor.__dlpack__(dl_device=_HOST, copy=True)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _HOST
 
 
 def from_dlpack(data: Any, *, device: Any = None) -> Tensor:
@@ -67,4 +51,4 @@ def from_dlpack(data: Any, *, device: Any = None) -> Tensor:
             spec = dense(tuple(shape), dtype) if strides is None else strided(tuple(shape), strides, dtype)
             x = new_tensor(spec, from_capsule(capsule, spec.nbytes, target))
             return x if spec.is_dense else copy.eagerly(x, spec.compact())
-    return creation.tensor(np.from_dlpack(_OnHost(data)), device=target)  # NumPy converts the rest
+    return creation.tensor(np.from_dlpack(data, device="cpu"), device=target)  # NumPy converts the rest

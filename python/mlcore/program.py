@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from mlcore._native import Buffer
 from mlcore.compiler import build_plan
 from mlcore.compiler.fuse import FUSIONS, Rewrite
 from mlcore.compiler.graph import Graph, Ref
 from mlcore.tape import INPUT, SAVED, Tape
-
-T = TypeVar("T")
 
 
 class Program:
@@ -78,7 +76,7 @@ def _build_graph(tape: Tape, replayed: int) -> tuple[Graph, list[list[Ref]]]:
     return graph, refs
 
 
-class Cache(Generic[T]):
+class Cache[T]:
     """Forgets its oldest entry when full, so that endless new shapes can't use up memory."""
 
     def __init__(self, capacity: int = 256) -> None:

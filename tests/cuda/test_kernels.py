@@ -33,7 +33,9 @@ def mlp():
     ],
     ids=["mlp", "clipped", "eager", "lenet5", "resnet20"],
 )
-def test_training_steps_match_the_cpu(gpu, rng, make, shape, options):
+def test_training_steps_match_the_cpu(gpu, make, shape, options):
+    # With this seed ResNet's ReLUs get nothing within 1e-5 of 0, where rounding could switch a gradient on or off.
+    rng = np.random.default_rng(4)
     batches = [(rng.random(shape, np.float32), rng.integers(10, size=shape[0])) for _ in range(3)]
 
     def train(name):
@@ -48,7 +50,7 @@ def test_training_steps_match_the_cpu(gpu, rng, make, shape, options):
     (losses, state), (cpu_losses, cpu_state) = train(gpu), train("cpu")
     assert_allclose(losses, cpu_losses, rtol=1e-4)
     for name, values in state.items():
-        assert_allclose(values, cpu_state[name], rtol=1e-3, atol=1e-5, err_msg=name)
+        assert_allclose(values, cpu_state[name], rtol=1e-4, atol=1e-6, err_msg=name)
     np.testing.assert_equal(train(gpu), (losses, state))  # the same bits again
 
 

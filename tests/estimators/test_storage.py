@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 from scipy import sparse
@@ -20,7 +19,7 @@ def path(tmp_path):
 def served(tmp_path):
     def run(model, feed):
         model.export_onnx(tmp_path / "model.onnx")
-        session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+        session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
         assert [one.name for one in session.get_inputs()] == list(feed)
         return dict(zip([one.name for one in session.get_outputs()], session.run(None, feed)))
 

@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Iterator
 from time import monotonic
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -25,8 +25,6 @@ from mlcore.estimators.training import Data
 from mlcore.extras import require
 from mlcore.nn import Module
 from mlcore.tape import enable_grad
-
-E = TypeVar("E", bound="Estimator")
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -55,7 +53,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self: E, X: Any, y: Any, sample_weight: Any = None) -> E:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Trains afresh. A 2-D `y` is several targets, with NaN for the unknown. If it fails, nothing changes."""
         self._check_settings()
         deadline = monotonic() + (self.time_limit or math.inf)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from mlcore import creation
 from mlcore import device as devices
@@ -16,8 +16,6 @@ from mlcore.nn.parameter import Parameter
 from mlcore.nn.summary import Summary, summarise
 from mlcore.tape import no_grad
 
-M = TypeVar("M", bound="Module")
-T = TypeVar("T")
 Hook = Callable[["Module", tuple[Any, ...], Any], Any]
 
 
@@ -101,7 +99,7 @@ class Module:
             raise TypeError(f"{type(self).__name__} holds modules, such as nn.ReLU(), not {module!r}")
         setattr(self, name, module)
 
-    def _members(self, kind: type[T]) -> list[tuple[str, T]]:
+    def _members[T](self, kind: type[T]) -> list[tuple[str, T]]:
         return [(name, value) for name, value in vars(self).items() if isinstance(value, kind)]
 
     def _walk(self, prefix: str = "") -> Iterator[tuple[str, Module]]:
@@ -140,7 +138,7 @@ class Module:
     def buffers(self) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers())
 
-    def apply(self: M, fn: Callable[[Module], object]) -> M:
+    def apply(self, fn: Callable[[Module], object]) -> Self:
         """Calls `fn` on every module within this one, and then on this one."""
         for child in self.children():
             child.apply(fn)
@@ -186,7 +184,7 @@ class Module:
 
     # Modes
 
-    def train(self: M, mode: bool = True) -> M:
+    def train(self, mode: bool = True) -> Self:
         if not isinstance(mode, bool):
             raise ValueError(
                 f"train() takes True or False and sets the mode; Trainer.fit trains. Got {type(mode).__name__}"
@@ -196,27 +194,27 @@ class Module:
             child.train(mode)
         return self
 
-    def eval(self: M) -> M:
+    def eval(self) -> Self:
         return self.train(False)
 
-    def requires_grad_(self: M, requires_grad: bool = True) -> M:
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
         return self
 
-    def freeze(self: M) -> M:
+    def freeze(self) -> Self:
         """Stops training everything in this module, until `unfreeze`."""
         self.zero_grad()  # or an eager optimizer would go on applying the last gradients
         return self.apply(lambda module: setattr(module, "_frozen", True)).requires_grad_(False)
 
-    def unfreeze(self: M) -> M:
+    def unfreeze(self) -> Self:
         return self.apply(lambda module: setattr(module, "_frozen", False)).requires_grad_(True)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in self.parameters():
             parameter._clear_grad(set_to_none)
 
-    def to(self: M, *targets: Any, dtype: Any = None, device: Any = None) -> M:
+    def to(self, *targets: Any, dtype: Any = None, device: Any = None) -> Self:
         """Moves the parameters, gradients and buffers to a device, in place. Parameters are always float32."""
         for target in targets:
             device, dtype = (target, dtype) if isinstance(target, str) else (device, target)
@@ -233,10 +231,10 @@ class Module:
                         setattr(module, member, x.to(name))
         return self
 
-    def cpu(self: M) -> M:
+    def cpu(self) -> Self:
         return self.to("cpu")
 
-    def cuda(self: M) -> M:
+    def cuda(self) -> Self:
         return self.to("cuda")
 
     # Descriptions
@@ -262,13 +260,13 @@ class Module:
         return f"{type(self).__name__}({inside})"
 
 
-def entry_point(function: Callable[..., T]) -> Callable[..., T]:
+def entry_point[T](function: Callable[..., T]) -> Callable[..., T]:
     """What a call of this comes down to. Going straight to a plain module's `forward` is much quicker."""
     is_plain = type(function).__call__ is Module.__call__ and not function._hooks  # type: ignore[attr-defined]
     return function.forward if is_plain else function  # type: ignore[attr-defined]
 
 
-def _distinct(named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
+def _distinct[T](named: Iterator[tuple[str, T]]) -> Iterator[tuple[str, T]]:
     """Each member under its first name."""
     seen = set()
     for name, member in named:

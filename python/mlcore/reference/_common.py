@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,6 @@ Array = NDArray[Any]
 Operand = Array | float
 Gradients = tuple[Array, ...]
 Ints = int | Sequence[int]
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 def _widen(value: Any) -> Any:
@@ -25,7 +22,7 @@ def _widen(value: Any) -> Any:
     return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
 
 
-def in_float64(function: Callable[P, R]) -> Callable[P, R]:
+def in_float64[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Convert float arrays to float64 on entry, and let infinities and NaN arise without warnings."""
 
     @functools.wraps(function)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from mlcore import device
 from mlcore._native import any_shared, slot_of
@@ -21,7 +21,6 @@ from mlcore.program import Cache, Program
 from mlcore.tape import COMPUTED, INPUT, Tape, apply, mode, needs_eager_error, recording
 from mlcore.train.profile import Profile, measure
 
-T = TypeVar("T")
 LossFunction = Callable[..., Tensor]
 
 _UNRELATED = "the loss depends on none of the optimizer's parameters: was it made for another model?"
@@ -51,7 +50,7 @@ def train_step(
     return step
 
 
-def configured(function: Callable[..., T], optimizer: Optimizer, precision: str) -> Callable[..., T]:
+def configured[T](function: Callable[..., T], optimizer: Optimizer, precision: str) -> Callable[..., T]:
     """The function, in that precision and with the parameters' device as the default, so that arrays go there."""
     if not device.is_gpu_open():
         return function

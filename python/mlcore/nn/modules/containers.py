@@ -2,11 +2,9 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Self
 
 from mlcore.nn.module import Module, entry_point
-
-C = TypeVar("C", bound="_Container")
 
 
 class _Container(Module):
@@ -34,14 +32,14 @@ class _Container(Module):
         del modules[index]
         self._renumber(modules)
 
-    def append(self: C, module: Module) -> C:
+    def append(self, module: Module) -> Self:
         number = len(self)
         while str(number) in vars(self):  # a slice keeps its modules' numbers
             number += 1
         self.add_module(str(number), module)
         return self
 
-    def extend(self: C, modules: Iterable[Module]) -> C:
+    def extend(self, modules: Iterable[Module]) -> Self:
         for module in list(modules):
             self.append(module)
         return self
