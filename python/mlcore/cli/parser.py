@@ -5,6 +5,8 @@ A command is a module: its docstring is its help, `run(arguments)` returns the e
 """
 
 import argparse
+import os
+import sys
 from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
@@ -31,10 +33,14 @@ class Parser(argparse.ArgumentParser):
 
     def run(self, argv: Sequence[str] | None = None) -> int:
         """Run the command that `argv` names, and return its exit status."""
-        arguments = self.parse_args(argv)
+        words = list(sys.argv[1:] if argv is None else argv)
+        arguments = self.parse_args(words, argparse.Namespace(argv=words))
         try:
             return int(arguments.run(arguments))
-        except (OSError, ValueError) as mistake:
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
+            return 141
+        except (OSError, ValueError, ImportError, FloatingPointError) as mistake:
             self.error(str(mistake))
         except KeyboardInterrupt:
             return 130  # as a shell reports Ctrl-C

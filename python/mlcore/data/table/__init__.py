@@ -6,7 +6,7 @@ it, and `columns` gives each column its type. `cells` says what a number, a date
 
 import csv
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -28,7 +28,7 @@ def read_table(
     decimal: str | None = None,
     dayfirst: bool | None = None,
     gaps: Iterable[str] = (),
-    text: Iterable[Hashable] = (),
+    text: Iterable[Hashable] | Callable[[list[Hashable]], Iterable[Hashable]] = (),
 ) -> pd.DataFrame:
     """Read a text table, compressed or not, or an `.xlsx` workbook. Whatever isn't given is found from the file.
 
@@ -41,7 +41,8 @@ def read_table(
         decimal: "." or ",", to settle numbers such as 1,234.
         dayfirst: settles dates such as 01/02/2024.
         gaps: cells that mean "unknown", besides the usual ones such as `?` and `NA`.
-        text: the columns to keep as text, such as codes with leading zeros.
+        text: the columns to keep as text, such as codes with leading zeros, or a function that picks them
+            from the list of all.
 
     Returns:
         Columns of int64, float64, bool, dates or text. `frame.attrs["notes"]` lists, as sentences, the titles,
@@ -60,7 +61,6 @@ def read_table(
     skip = None if skip is None else arguments.integer("skip", skip, 0)
     file = Path(path).expanduser()
     unknown = cells.GAPS | ({gaps} if isinstance(gaps, str) else set(map(str, gaps)))
-    verbatim: list[Hashable] = [text] if isinstance(text, str) else list(text)
     notes: list[str] = []
     try:
         content, stated = source.read(file, sheet, encoding, notes)
@@ -68,8 +68,10 @@ def read_table(
             *above, rest = content.split(b"\n", skip)
             content = b"\n" * skip + rest if len(above) == skip else b""
         found = layout.find(content, separator or stated, header, skip is None, decimal, unknown, notes)
-        style = columns.Style(found.decimal, dayfirst, unknown, verbatim)
-        frame = columns.convert(rows.parse(content, found, style, notes), style, notes)
+        names = rows.column_names(found, notes)
+        verbatim = text(names) if callable(text) else [text] if isinstance(text, str) else text
+        style = columns.Style(found.decimal, dayfirst, unknown, list(verbatim))
+        frame = columns.convert(rows.parse(content, found, names, style, notes), style, notes)
     except csv.Error as error:
         raise ValueError(f"{file}: a quote isn't closed, or a cell is too long ({error})") from error
     except ValueError as error:

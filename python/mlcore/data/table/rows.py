@@ -21,10 +21,11 @@ _NOTE = re.compile(r"(sources?|notes?|quelle|fuente) ?:", re.IGNORECASE)
 _MARKED = re.compile(r"[#*(©†`\x1a]|[^\W\d][\w ]{0,20}: ")  # how other footnotes often start
 
 
-def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.DataFrame:
+def parse(
+    content: bytes, layout: Layout, names: list[Hashable], style: Style, notes: list[str]
+) -> pd.DataFrame:
     """Named columns of plain numbers or of raw text, indexed by the row's number in the file."""
     body = _without_footnotes(content[layout.offset :].rstrip(b"\n"), layout, notes)
-    names = _names(layout, notes)
     if missing := [name for name in style.text if name not in names]:
         raise ValueError(f"it has no column {missing[0]!r} to keep as text, only {names[:50]}")
     read: Callable[..., Any] = functools.partial(
@@ -61,6 +62,10 @@ def parse(content: bytes, layout: Layout, style: Style, notes: list[str]) -> pd.
         _check_fields(body, layout, strict=spans_lines)
 
     frame.index = pd.RangeIndex(len(frame)) + layout.skipped + 1
+    if blank.any() and not spans_lines:
+        lines, padding = body.split(b"\n"), f' \t"{layout.separator}'.encode()
+        if marked := [frame.index[i] for i in np.flatnonzero(blank) if lines[i].strip(padding)]:
+            notes.append(f"left out the rows that hold only gaps: {len(marked):,}, from row {marked[0]}")
     blank |= _repeated_headers(frame, layout, notes)
     if blank.all():
         raise ValueError("it has no rows of data")
@@ -87,7 +92,7 @@ def _fields(layout: Layout) -> int:
     return len(layout.names) if layout.names else layout.width
 
 
-def _names(layout: Layout, notes: list[str]) -> list[Hashable]:
+def column_names(layout: Layout, notes: list[str]) -> list[Hashable]:
     """Unnamed and repeated columns get the names that pandas would give them."""
     if layout.names is None:
         return list(range(layout.room))

@@ -1,0 +1,85 @@
+"""One run of `train`: read, fit, save, score."""
+
+import argparse
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlcore import models
+from mlcore.cli import flags, paths
+from mlcore.cli.jobs import baselines, doubts, images, saved, scores, tables
+from mlcore.cli.jobs.examples import Task, is_digits
+from mlcore.cli.jobs.scores import Scores
+from mlcore.estimators import Classifier, Estimator, Regressor
+
+
+@dataclass
+class Outcome:
+    task: Task
+    model: Estimator
+    file: Path
+    scores: Scores
+    baselines: dict[str, Scores]
+    leaks: list[str]  # the columns that give a target away
+    warnings: list[str]
+
+
+def train(arguments: argparse.Namespace, notes: list[str]) -> Outcome:
+    task = _task(arguments, notes)
+    is_labels, test = task.name == "classify", task.test
+    classes = [np.asarray(cells.dropna().unique(), object) for _, cells in task.train.y.items()]
+    scores.check_truth(test, classes if is_labels else None, notes)
+
+    model = (Classifier if is_labels else Regressor)(arguments.model, **_settings(arguments))
+    model.fit(task.train.x, task.train.y)
+    used = model.summary_.columns
+    train_hashes, test_hashes = task.train.hashes(used), test.hashes(used)
+    saved.remember(model, task, train_hashes, test_hashes)
+    if file := arguments.out:
+        model.save(file)
+    else:
+        file = paths.save_as_new(arguments.data, model.save)
+
+    try:
+        predicted = model.predict(test.x)
+    except ValueError as error:
+        raise ValueError(f"saved {file}, but can't score it: {flags.reworded(str(error))}") from error
+    simpler = {"linear": predicted if arguments.model == "linear" else baselines.linear(task, model)}
+    simpler["constant"] = baselines.constant(task)
+    found = scores.score(test.y, predicted, is_labels)
+    others = {name: scores.score(test.y, one, is_labels) for name, one in simpler.items() if one is not None}
+
+    leaks = doubts.leaks(task, used)
+    warnings = [
+        f"{name!r} alone gives the target {target!r} away: drop it, unless it is known before the target is"
+        for name, target in leaks.items()
+    ]
+    warnings += doubts.copies(task, np.isin(test_hashes, train_hashes), predicted)
+    warnings += doubts.uselessness(found, others["constant"])
+    return Outcome(task, model, file, found, others, list(leaks), warnings)
+
+
+def _task(arguments: argparse.Namespace, notes: list[str]) -> Task:
+    """The digits are a table, unless a network for images is asked for."""
+    path, networks = arguments.data, models.names()
+    if arguments.model not in (known := ["auto", "linear", "mlp", *networks]):
+        raise ValueError(f"--model must be one of {', '.join(known)}, not {arguments.model!r}")
+    if arguments.weights and not arguments.weights.is_file():
+        raise FileNotFoundError(f"--weights: there is no file {arguments.weights}")
+    if arguments.model in networks if is_digits(path) else images.holds_images(path):
+        return images.task(arguments, notes)
+    if arguments.model in networks:
+        raise ValueError(
+            f"--model {arguments.model} is for images, but {path} is a table: use auto, linear or mlp"
+        )
+    return tables.task(arguments, notes)
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    settings = flags.given(arguments, ("epochs", "time_limit", "fine_tune"))
+    if arguments.weights:
+        settings["pretrained"] = str(arguments.weights)
+    return {**settings, "random_state": arguments.seed, "verbose": sys.stderr.isatty()}

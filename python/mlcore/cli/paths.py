@@ -1,0 +1,45 @@
+"""Where results are written."""
+
+import itertools
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+
+def check_out(out: Path | None, *inputs: Path | None) -> None:
+    """Before the work starts: it must be possible to write `out`, or a new file here, and lose no input."""
+    folder = out.parent if out else Path.cwd()
+    if out and out.is_dir():
+        raise ValueError(f"--out {out} is a folder: give a file's name")
+    if out and out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise ValueError(f"--out {out} would overwrite an input: give another name")
+    if not folder.is_dir():
+        raise ValueError(f"--out {out}: there is no folder {folder}")
+    for path in (folder, out):
+        if path and path.exists() and not os.access(path, os.W_OK):
+            raise ValueError(f"{path} can't be written to: pass another --out")
+
+
+def save_as_new(data: Path, save: Callable[[Path], None]) -> Path:
+    """Saves under the data's name, with a number if that is taken: pets.mlcore, pets-2.mlcore and so on."""
+    name = Path(os.path.abspath(data)).name
+    stem = name if data.is_dir() else Path(re.sub(r"(?i)\.(gz|bz2|xz|zip)$", "", name)).stem
+    for number in itertools.count(1):
+        path = Path(f"{stem}.mlcore" if number == 1 else f"{stem}-{number}.mlcore")
+        try:
+            path.open("x").close()  # claims the name, even against another run
+        except FileExistsError:
+            continue
+        break
+    try:
+        save(path)
+    except BaseException:
+        path.unlink()
+        raise
+    return path
+
+
+def user_path(text: str) -> Path:
+    """An argument's type. A shell leaves the ~ in --out=~/model.mlcore."""
+    return Path(os.path.expanduser(text))

@@ -1,0 +1,96 @@
+"""Train a model on a table or on images, score it on a test set, and save it."""
+
+import argparse
+import dataclasses
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlcore.cli import flags, paths
+from mlcore.cli.output import print_json
+
+if TYPE_CHECKING:
+    from mlcore.cli.jobs.training import Outcome
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add, path = parser.add_argument, paths.user_path
+    add(
+        "data",
+        type=path,
+        metavar="DATA",
+        help="a table, an image folder, an MNIST or CIFAR folder, or digits",
+    )
+    for flag, meaning in {
+        "--target": "what to predict: names with commas between, or a pattern such as 'Class*' "
+        "(default: the column named target, label or class, or a headerless table's last)",
+        "--drop": "columns not to learn from",
+        "--text": "columns to keep as written and use as categories, such as postcodes",
+    }.items():
+        add(flag, action="append", metavar="COLUMNS", help=meaning)
+    add("--task", choices=["classify", "regress"], help="default: classify text, or up to 20 whole numbers")
+    add("--test", type=path, metavar="DATA", help="the test set (default: the data's own, or a fifth of it)")
+    add("--model", default="auto", metavar="NAME", help="auto, linear, mlp, or a network such as resnet18")
+    add("--weights", type=path, metavar="FILE", help="pretrained weights, in a safetensors file")
+    add(
+        "--fine-tune",
+        action="store_true",
+        default=None,
+        help="train all pretrained layers, not only the head",
+    )
+    add("--epochs", type=flags.bounded(int, 1), metavar="N", help="the most for each network")
+    add("--time-limit", type=flags.bounded(float, 0.001), metavar="SECONDS", help="for training the model")
+    add("--seed", type=flags.bounded(int, 0, 2**32 - 1), default=0, metavar="N", help="default: 0")
+    add("--out", type=path, metavar="FILE", help="default: a new file here, named after the data")
+    flags.add_reading(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths.check_out(arguments.out, arguments.data, arguments.test, arguments.weights)
+    from mlcore.cli.jobs import scores, training
+
+    with flags.speaking_of_flags() as notes:
+        outcome = training.train(arguments, notes)
+    task, summary, command = outcome.task, outcome.model.summary_, _next_command(arguments, outcome)
+    if arguments.json:
+        print_json(
+            {
+                "model": str(outcome.file),
+                "task": task.name,
+                "reason": task.reason,
+                "targets": list(task.train.y),
+                "test_set": task.test_set,
+                **scores.as_json(outcome.scores, outcome.baselines),
+                "summary": dataclasses.asdict(summary),
+                "notes": notes,
+                "warnings": outcome.warnings,
+                "next": command,
+            }
+        )
+        return 0
+    print(f"task: {task.name} {task.reason}", *(f"note: {note}" for note in notes), summary, sep="\n")
+    print(f"test set: {len(task.test):,} {task.test.unit}, {task.test_set}\n")
+    print(scores.as_text(outcome.scores, outcome.baselines), end="\n\n")
+    for warning in outcome.warnings:
+        print(f"warning: {warning}")
+    print(f"saved {outcome.file}\nnext: {command}")
+    return 0
+
+
+def _next_command(arguments: argparse.Namespace, outcome: "Outcome") -> str:
+    """To train again without the columns that give the target away, or else to predict."""
+    if 0 < len(outcome.leaks) < len(outcome.model.summary_.columns):
+        words = [*arguments.argv, *(word for name in outcome.leaks for word in _flag("drop", name))]
+    else:
+        layout = flags.given(arguments, ("skip", "sheet", "encoding", "separator"))  # the model has the rest
+        words = ["predict", _operand(outcome.file), _operand(outcome.task.test.source)]
+        words += [word for name, value in layout.items() for word in _flag(name, str(value))]
+    return shlex.join(["mlcore", *words])
+
+
+def _flag(name: str, value: str) -> list[str]:
+    return [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
+
+
+def _operand(path: Path) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)
