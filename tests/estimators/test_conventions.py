@@ -1,7 +1,6 @@
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,9 +112,6 @@ def test_bad_settings(plane, settings, error, message):
 @pytest.mark.parametrize(
     ("x", "y", "weights", "message"),
     [
-        (np.zeros((2, 1, 8, 8)), [0, 1], None, r"\(2, 1, 8, 8\), but only tables are supported, not images"),
-        ([np.zeros((4, 4)), np.zeros((5, 4))], [0, 1], None, "not images"),
-        ([Path("ant.jpg"), Path("bee.jpg")], [0, 1], None, "not images"),
         ([[0], [1]], [0, 1, 1], None, r"y must have shape \(2,\)"),
         ([[0], [1]], [0.5, 1], None, "0.5. Use mlcore.Regressor"),
         ([[0], [1]], ["a", np.nan], None, "first in row 1"),

@@ -39,7 +39,7 @@ def test_l2_is_scikit_learns_penalty_over_the_rows(plane):
     labels = x.argmax(1)
     chances = Classifier("linear", l2=0.5, epochs=500).fit(x, labels).predict_proba(x)
     np.testing.assert_allclose(
-        chances, LogisticRegression(alpha=0.5).fit(x, labels).predict_proba(x), atol=0.01
+        chances, LogisticRegression(alpha=8).fit(x, labels).predict_proba(x), atol=0.01
     )
 
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 import numbers
+import os
 from collections.abc import Iterator
 from time import monotonic
 from typing import Any, ClassVar, Self
@@ -18,7 +19,8 @@ from mlcore import export, files, random
 from mlcore.creation import Array
 from mlcore.estimators import ensemble, kinds, storage
 from mlcore.estimators.ensemble import Ensemble
-from mlcore.estimators.inputs import Inputs, Recipe
+from mlcore.estimators.images import Images
+from mlcore.estimators.inputs import Choice, Inputs, Recipe
 from mlcore.estimators.summary import FitSummary
 from mlcore.estimators.targets import Targets, as_columns, row_weights, target_names
 from mlcore.estimators.training import Data
@@ -36,6 +38,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self,
         model: str | Module = "auto",
         *,
+        pretrained: bool | files.PathLike | None = None,
+        fine_tune: bool = False,
+        augment: Any = None,
         epochs: int | None = None,
         time_limit: float | None = None,
         l2: float | None = None,
@@ -45,6 +50,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         verbose: bool = False,
     ) -> None:
         self.model = model
+        self.pretrained = pretrained
+        self.fine_tune = fine_tune
+        self.augment = augment
         self.epochs = epochs
         self.time_limit = time_limit
         self.l2 = l2
@@ -57,22 +65,28 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Trains afresh. A 2-D `y` is several targets, with NaN for the unknown. If it fails, nothing changes."""
         self._check_settings()
         deadline = monotonic() + (self.time_limit or math.inf)
-        x, name = kinds.examples(X), type(self).__name__
+        (x, are_images), name = kinds.examples(X), type(self).__name__
         frame = as_columns(y, x.shape[0], name)
         targets, encoded, weights = self._learn_targets(frame, row_weights(sample_weight, len(frame)))
         if not (known := weights.any(0)).all():
             target = frame.columns.tolist()[known.argmin()]
             raise ValueError(f"y's target {target!r} is unknown, or has a weight of zero, in every row")
         used = np.asarray(weights.any(1))
-        inputs = kinds.learn(x, used, self.model)
+        choice = Choice(self.model, self.pretrained, self.fine_tune, self.augment, self.kind == "classifier")
+        inputs = kinds.learn(x, are_images, used, choice)
         rows = inputs.encode(x if used.all() else x[used], name)
         weights = (weights[used] / weights[used].mean()).clip(1e-30 * (weights[used] > 0))  # none underflows
-        data = Data(rows, encoded[used], weights.astype(np.float32), targets)
-        recipes = [self._adjusted(recipe) for recipe in inputs.recipes(self.model, rows, targets.outputs)]
         with _seeded(self.random_state), enable_grad():
+            plan = inputs.plan(choice, rows, targets.outputs)
+            if plan.trunk is not None:
+                rows = ensemble.features_of(plan.trunk, rows, bool(self.verbose))
+            data = Data(rows, encoded[used], weights.astype(np.float32), targets)
+            recipes = [self._adjusted(recipe) for recipe in plan.recipes(rows)]
             network, candidates, was_hurried = ensemble.fit(recipes, data, deadline, bool(self.verbose))
+        network.trunk = plan.trunk
         counts = int(used.sum()), int((~used).sum())
-        summary = FitSummary(*counts, inputs.used, inputs.dropped, candidates, was_hurried)
+        shape = list(inputs.shape) if isinstance(inputs, Images) else None
+        summary = FitSummary(*counts, inputs.used, inputs.dropped, candidates, was_hurried, shape)
         self._adopt(inputs, network, summary, target_names(y))
         return self
 
@@ -109,6 +123,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Becomes fitted."""
         self.inputs_, self.network_, self.summary_, self.target_names_ = inputs, network, summary, targets
+        self.notes_: dict[str, Any] = {}  # JSON values of the caller's own, which are saved with the model
         self.n_features_in_ = inputs.width
         self.__dict__.pop("feature_names_in_", None)
         if inputs.names is not None:
@@ -142,6 +157,15 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.model, (str, Module)):
             raise TypeError(
                 f"model must be a name, such as 'auto', or an mlcore.nn.Module, not {self.model!r:.200}"
+            )
+        if not isinstance(self.pretrained, (type(None), bool, str, os.PathLike)):
+            raise TypeError(
+                f"pretrained must be None, True, False or a file's path, not {self.pretrained!r:.200}"
+            )
+        changes = self.augment if isinstance(self.augment, (list, tuple)) else filter(None, [self.augment])
+        if not all(callable(change) and not isinstance(change, type) for change in changes):
+            raise TypeError(
+                f"augment takes functions of a batch, such as data.augment.Flip(), not {self.augment!r}"
             )
         for name in ("epochs", "batch_size", "time_limit", "learning_rate", "l2"):
             value, is_whole = getattr(self, name), name in ("epochs", "batch_size")

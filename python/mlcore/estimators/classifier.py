@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from mlcore import files
 from mlcore.creation import Array
 from mlcore.estimators.base import Estimator
 from mlcore.estimators.labels import Labels, as_labels
@@ -15,11 +16,13 @@ from mlcore.nn import Module
 
 
 class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """Learns labels from a DataFrame, an array of rows or a sparse matrix.
+    """Learns labels from a DataFrame, an array of rows, a sparse matrix or images.
 
     `model` is "linear", "mlp", "auto" for a mix of the two, or a Module, which is copied. `time_limit` is in
     seconds. `l2` adds `l2 / 2 * sum(weight ** 2)` to the mean loss. `class_weight` is "balanced", a dict from
     label to weight, or a list with one for each target. A setting left at None is chosen from the data.
+    For images, `model` may also name one of `mlcore.models`. Photos get a new head on a `pretrained` ResNet-18,
+    and with `fine_tune` all of it learns. `augment` is a list from `mlcore.data.augment`.
     After `fit`, `summary_` says what was chosen and which columns were dropped.
 
     >>> import mlcore, pandas as pd
@@ -35,6 +38,9 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self,
         model: str | Module = "auto",
         *,
+        pretrained: bool | files.PathLike | None = None,
+        fine_tune: bool = False,
+        augment: Any = None,
         epochs: int | None = None,
         time_limit: float | None = None,
         class_weight: Any = None,
@@ -46,6 +52,9 @@ class Classifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     ) -> None:
         super().__init__(
             model,
+            pretrained=pretrained,
+            fine_tune=fine_tune,
+            augment=augment,
             epochs=epochs,
             time_limit=time_limit,
             l2=l2,

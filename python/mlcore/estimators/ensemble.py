@@ -13,32 +13,44 @@ from mlcore import nn
 from mlcore._tensor import Tensor
 from mlcore.creation import Array
 from mlcore.estimators import folds
-from mlcore.estimators.inputs import Recipe, Rows, outputs_of
+from mlcore.estimators.inputs import Recipe, Rows, outputs_of, piece_size, pieces
 from mlcore.estimators.solving import solve
 from mlcore.estimators.summary import Candidate
 from mlcore.estimators.targets import Targets
 from mlcore.estimators.training import Data, Trained, train
 from mlcore.nn import Module
 
-_BATCH = 128
 _LEAST_SHARE = 0.05
 
 
 class Ensemble(Module):
     """Encoded rows -> the weighted mean of the members' predictions. A member is Sequential(front, body)."""
 
+    trunk: Module | None = None  # comes before them all
+
     def __init__(self, members: Sequence[Module], shares: Sequence[float], targets: Targets) -> None:
         self.members, self.shares, self.targets = nn.ModuleList(members), list(shares), targets
         self.eval()
 
     def forward(self, x: Any) -> Tensor:
+        x = x if self.trunk is None else self.trunk(x)
         first, *others = [self.targets.link(one(x)) * share for one, share in zip(self.members, self.shares)]
         return sum(others, first)
 
     def predict(self, rows: Rows) -> Array:
-        """Every batch is filled to one size, so a row's result doesn't depend on how many come with it."""
-        count = rows.shape[0]
-        return outputs_of(self, rows, np.arange(count + -count % _BATCH) % count, _BATCH)[:count]
+        """A table's batches are filled to one size, so a row's bits don't depend on how many come with it."""
+        count, size = rows.shape[0], piece_size(rows)
+        filler = -count % size if len(rows.shape) == 2 else 0
+        return outputs_of(self, rows, np.arange(count + filler) % count, size)[:count]
+
+
+def features_of(trunk: Module, rows: Rows, verbose: bool) -> Array:
+    size, done = piece_size(rows), []
+    with tqdm(total=rows.shape[0], disable=not verbose, desc="reading", unit="image", mininterval=0.5) as bar:
+        for numbers in pieces(np.arange(rows.shape[0]), size):
+            done.append(outputs_of(trunk, rows, numbers, size))
+            bar.update(len(numbers))
+    return np.concatenate(done)
 
 
 def fit(

@@ -1,6 +1,7 @@
 """The seam between a kind of input, such as a table, and all that doesn't depend on the kind."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -33,6 +34,25 @@ class Recipe:
     batch_size: int = 0
     decay: float = 0.0  # AdamW's
     l2: float | None = None  # a linear body's is otherwise chosen on the held-out rows
+    head_boost: float = 1.0  # multiplies the rate of a ResNet's `fc`
+    augment: Sequence[Callable[[Any], Any]] = ()
+
+
+@dataclass
+class Choice:
+    """The estimator's settings that say which networks to train."""
+
+    model: str | Module
+    pretrained: Any
+    fine_tune: bool
+    augment: Any
+    classifies: bool
+
+
+@dataclass
+class Plan:
+    trunk: Module | None  # is never trained, so it runs once on each row, and all the networks share it
+    recipes: Callable[[Rows], list[Recipe]]  # the candidates, from the rows that come out of the trunk
 
 
 class Inputs(Protocol):
@@ -59,8 +79,7 @@ class Inputs(Protocol):
     def encode(self, x: Any, owner: str) -> Rows:
         """The user's input as the networks take it. `owner` is the estimator's name, for errors."""
 
-    def recipes(self, model: str | Module, rows: Rows, outputs: int) -> list[Recipe]:
-        """The candidates that the estimator's `model` stands for."""
+    def plan(self, choice: Choice, rows: Rows, outputs: int) -> Plan: ...
 
     def graph(self) -> tuple[list[Value], Value]:
         """An ONNX graph's inputs, and their encoding, with its type and shape."""
@@ -86,3 +105,8 @@ def outputs_of(function: Callable[[Any], Tensor], rows: Rows, numbers: Array, si
         return np.concatenate(
             [compiled.call(function, [take(rows, x)], {}).numpy() for x in pieces(numbers, size)]
         )
+
+
+def piece_size(rows: Rows) -> int:
+    """How many rows to put through a network at once."""
+    return int(np.clip(2**20 // math.prod(rows.shape[1:]), 4, 128))

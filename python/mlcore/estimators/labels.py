@@ -66,9 +66,9 @@ class Labels:
 
     def strata(self, y: Array, weights: Array) -> Array:
         if len(self.classes) == 1:
-            return y[:, 0]
+            return np.asarray(y[:, 0])
         rare = [(w > 0) & (np.bincount(codes, w > 0)[codes] < FOLDS) for codes, w in zip(y.T, weights.T)]
-        return np.where(np.any(rare, 0), NEVER, 0)
+        return np.asarray(np.where(np.any(rare, 0), NEVER, 0))
 
     def constant(self, y: Array, weights: Array) -> Array:
         logits = np.log([np.bincount(codes, w, self.most) + 0.5 for codes, w in zip(y.T, weights.T)])

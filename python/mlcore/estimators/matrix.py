@@ -10,11 +10,10 @@ from scipy import sparse
 
 from mlcore import export
 from mlcore.estimators import recipes
-from mlcore.estimators.inputs import Recipe, Rows
+from mlcore.estimators.inputs import Choice, Plan, Rows
 from mlcore.estimators.precision import narrowed, rebasing
 from mlcore.estimators.table import as_table, check_width
 from mlcore.export import Value, constant, node
-from mlcore.nn import Module
 
 MOST_SPARSE_COLUMNS = 16_384  # each batch is made dense, so a column costs time even where it is empty
 MOST_DENSE_COLUMNS = 256  # a sparse matrix no wider than this is treated as an array
@@ -75,8 +74,8 @@ class Matrix:
             rows = rows.toarray()
         return narrowed(rows if self.rebased is None else (rows - self.rebased[0]) / self.rebased[1])
 
-    def recipes(self, model: str | Module, rows: Rows, outputs: int) -> list[Recipe]:
-        return recipes.for_table(model, rows, [], outputs)
+    def plan(self, choice: Choice, rows: Rows, outputs: int) -> Plan:
+        return Plan(None, lambda rows: recipes.for_table(choice.model, rows, [], outputs))
 
     def graph(self) -> tuple[list[Value], Value]:
         dtype = np.float32 if self.rebased is None else np.float64

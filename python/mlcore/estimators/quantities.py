@@ -29,7 +29,7 @@ class Quantities:
 
     def encode(self, values: Array, weights: Array) -> Array:
         scaled = (values - self.offsets) / [unit or 1.0 for unit in self.units]
-        return np.where(weights > 0, scaled, 0).astype(np.float32)
+        return np.asarray(np.where(weights > 0, scaled, 0), np.float32)
 
     def decode(self, predictions: Array) -> Array:
         values: Array = predictions.astype(np.float64) * self.units + self.offsets

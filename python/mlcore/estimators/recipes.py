@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -40,14 +41,20 @@ def for_table(model: str | Module, rows: Rows, levels: Sequence[int], outputs: i
         )
 
     if isinstance(model, Module):  # its cost isn't known, and a lower rate suits more kinds of network
-        body, epochs = partial(_copy, model), int(np.clip(10_000 * batch_size / count, _FEWEST_EPOCHS, 200))
+        body, epochs = partial(copy_of, model), int(np.clip(10_000 * batch_size / count, _FEWEST_EPOCHS, 200))
         return [Recipe("module", front(False, plain=True), body, epochs, 1, rate=3e-3, batch_size=batch_size)]
     if model not in MODELS:
         raise ValueError(f"for a table, model must be 'auto', 'linear', 'mlp' or an nn.Module, not {model!r}")
-    linear = Recipe("linear", front(False), _linear, _iterations(rows, width, outputs), FOLDS, is_linear=True)
+    solved = Recipe("linear", front(False), linear, _iterations(rows, width, outputs), FOLDS, is_linear=True)
     bins = 0 if sparse.issparse(rows) or not numbers else min(_MOST_BINS, _MOST_RAMPS // numbers, count // 30)
     mlps = [mlp("mlp", 0), *([mlp("mlp on bins", bins)] if bins >= 4 else [])]
-    return {"auto": [linear, *mlps], "linear": [linear], "mlp": mlps}[model]
+    return {"auto": [solved, *mlps], "linear": [solved], "mlp": mlps}[model]
+
+
+def on_features(model: str, source: str, rows: Rows, outputs: int) -> list[Recipe]:
+    """For a trunk's outputs, which are too many and too alike for bins."""
+    first = for_table(model, rows, [], outputs)[0]
+    return [replace(first, name=f"{first.name} on {source}")]
 
 
 def _iterations(rows: Rows, width: int, outputs: int) -> int:
@@ -65,7 +72,7 @@ def _schedule(rows: int, batch_size: int, weights: int) -> tuple[int, int]:
     return round(epochs), int(np.clip(2 * FOLDS * affordable / epochs, 2, FOLDS))
 
 
-def _linear(shape: tuple[int, ...], constant: Array) -> Module:
+def linear(shape: tuple[int, ...], constant: Array) -> Module:
     """It starts as the best constant prediction."""
     layer = nn.Linear(shape[0], len(constant))
     layer.load_state_dict({"weight": np.zeros(layer.weight.shape), "bias": constant})
@@ -76,10 +83,10 @@ def _mlp(shape: tuple[int, ...], constant: Array) -> Module:
     layers: list[Module] = []
     for width in [shape[0], *[_WIDTH] * (_DEPTH - 1)]:
         layers += nn.Linear(width, _WIDTH), nn.SiLU(), nn.Dropout(_DROPOUT)
-    return nn.Sequential(*layers, _linear((_WIDTH,), constant))
+    return nn.Sequential(*layers, linear((_WIDTH,), constant))
 
 
-def _copy(model: Module, shape: tuple[int, ...], constant: Array) -> Module:
+def copy_of(model: Module, shape: tuple[int, ...], constant: Array) -> Module:
     body = deepcopy(model).to(device.get_default_device()).eval()
     needs = (
         f"model must turn a batch of shape {(2, *shape)} into one of shape {(2, len(constant))} for this data"

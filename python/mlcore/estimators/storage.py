@@ -14,13 +14,14 @@ from mlcore.estimators.ensemble import Ensemble
 from mlcore.estimators.features import Features
 from mlcore.estimators.kinds import KINDS
 from mlcore.estimators.summary import Candidate, FitSummary
+from mlcore.estimators.vision import Standardise
 from mlcore.nn import Module
 from mlcore.saving.network import pack, unpack
 
 if TYPE_CHECKING:
     from mlcore.estimators.base import Estimator
 
-LAYERS = (Features,)
+LAYERS = (Features, Standardise)
 
 
 def save(estimator: Estimator, path: files.PathLike) -> None:
@@ -31,7 +32,14 @@ def save(estimator: Estimator, path: files.PathLike) -> None:
         for role, part in zip(("front", "body"), member):
             described[role], state = pack(part, LAYERS)
             tensors.update({f"{i}.{role}.{name}": values for name, values in state.items()})
+    trunk = None
+    if estimator.network_.trunk is not None:
+        trunk, state = pack(estimator.network_.trunk, LAYERS)
+        tensors.update({f"trunk.{name}": values for name, values in state.items()})
     settings = estimator.get_params(deep=False)
+    settings["augment"] = None
+    if settings["pretrained"]:  # a path may be private, and means nothing on another machine
+        settings["pretrained"] = True
     if isinstance(settings["model"], Module):
         settings["model"] = None
     if not isinstance(settings["random_state"], numbers.Integral):
@@ -43,6 +51,8 @@ def save(estimator: Estimator, path: files.PathLike) -> None:
         "targets": estimator.network_.targets.to_json(),
         "target_names": estimator.target_names_,
         "summary": dataclasses.asdict(estimator.summary_),
+        "notes": estimator.notes_,
+        "trunk": trunk,
         "members": members,
     }
     files.write(path, estimator.kind, metadata, tensors)
@@ -59,10 +69,12 @@ def restore(kind: type[Estimator], contents: files.Contents, model: Module | Non
 def _restore(
     kind: type[Estimator], saved: dict[str, Any], tensors: dict[str, Array], model: Module | None
 ) -> Estimator:
-    def part(i: int, role: str, given: Module | None) -> Module:
-        prefix = f"{i}.{role}."
+    def rebuilt(described: Any, prefix: str, given: Module | None = None) -> Module:
         state = {name.removeprefix(prefix): x for name, x in tensors.items() if name.startswith(prefix)}
-        return unpack(saved["members"][i][role], state, deepcopy(given), LAYERS)
+        return unpack(described, state, deepcopy(given), LAYERS)
+
+    def part(i: int, role: str, given: Module | None) -> Module:
+        return rebuilt(saved["members"][i][role], f"{i}.{role}.", given)
 
     settings = {name: _from_json(value) for name, value in saved["settings"].items()}
     if model is not None and settings["model"] is not None:
@@ -81,6 +93,8 @@ def _restore(
         FitSummary(**{**saved["summary"], "candidates": candidates}),
         saved["target_names"],
     )
+    estimator.network_.trunk = saved["trunk"] and rebuilt(saved["trunk"], "trunk.")
+    estimator.notes_ = dict(saved["notes"])
     return estimator
 
 

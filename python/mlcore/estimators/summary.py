@@ -23,6 +23,7 @@ class FitSummary:
     dropped: dict[str, str]  # by name: why
     candidates: list[Candidate]
     reached_time_limit: bool
+    image_shape: list[int] | None  # the channels, height and width that images are resized to
 
     def __str__(self) -> str:
         kinds = list(self.columns.values())
@@ -30,6 +31,8 @@ class FitSummary:
         lines = [f"rows: {self.rows:,}"]
         if self.unused_rows:
             lines[0] += f", and {self.unused_rows:,} left out for a weight of 0 or no known target"
+        if self.image_shape:
+            lines.append("images: " + " x ".join(map(str, self.image_shape)))
         if kinds:
             lines.append("columns: " + ", ".join(f"{kinds.count(x):,} {x}" for x in dict.fromkeys(kinds)))
         lines += [f"dropped {name}: {reason}" for name, reason in self.dropped.items()]

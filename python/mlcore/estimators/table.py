@@ -14,10 +14,10 @@ from mlcore import export
 from mlcore.creation import Array
 from mlcore.estimators import columns, recipes
 from mlcore.estimators.columns import Column
-from mlcore.estimators.inputs import Recipe, Rows
+from mlcore.estimators.inputs import Choice, Plan, Rows
+from mlcore.estimators.pixels import as_pictures
 from mlcore.estimators.precision import narrowed
 from mlcore.export import Value
-from mlcore.nn import Module
 
 
 def as_table(x: Any) -> Any:
@@ -31,24 +31,13 @@ def as_table(x: Any) -> Any:
     if hasattr(x, "columns") and hasattr(x, "to_numpy"):  # another library's frame
         return as_table(pd.DataFrame({name: x[name].to_numpy() for name in x.columns}))
     if not sparse.issparse(x):
-        _refuse_images(x)
+        if as_pictures(x) is not None:
+            raise ValueError("X holds images, but this model was fitted on a table")
         array = np.asarray(x)
         if array.ndim == 2 and array.size and array.dtype.kind in "OUS":
             return np.array(x, object)  # from x, in which numbers beside text are still numbers
     floats = [np.float64, np.float32]
     return check_array(x, accept_sparse="csr", dtype=floats, ensure_all_finite="allow-nan", input_name="X")
-
-
-def _refuse_images(x: Any) -> None:
-    """An array of them, or a list of arrays, of Pillow's images or of paths."""
-    first: Any = x[0] if isinstance(x, (list, tuple)) and x else None
-    if getattr(x, "ndim", 0) > 2:
-        found = f"has shape {x.shape}"
-    elif isinstance(first, os.PathLike) or np.ndim(first) > 1:
-        found = f"holds a {type(first).__name__} for each example"
-    else:
-        return
-    raise ValueError(f"X {found}, but only tables are supported, not images: give each example one flat row")
 
 
 def check_width(x: Any, width: int, owner: str) -> None:
@@ -112,10 +101,9 @@ class Table:
         _check_distinct(header, list(self.used))
         return [places[name] for name in self.used]
 
-    def recipes(self, model: str | Module, rows: Rows, outputs: int) -> list[Recipe]:
-        return recipes.for_table(
-            model, rows, [len(one.levels) for one in self.columns if one.levels], outputs
-        )
+    def plan(self, choice: Choice, rows: Rows, outputs: int) -> Plan:
+        levels = [len(one.levels) for one in self.columns if one.levels]
+        return Plan(None, lambda rows: recipes.for_table(choice.model, rows, levels, outputs))
 
     def graph(self) -> tuple[list[Value], Value]:
         graphs = {column.position: column.graph() for column in self.columns}

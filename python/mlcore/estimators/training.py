@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ _MOST_KEPT_VALUES = 2**26  # of the front's outputs. Beyond that, each batch goe
 _PIECE_VALUES = 2**19
 _WARM_UP = 0.1  # of the schedule
 _DECAYED_STEPS = 1000  # a longer run spreads this many steps' decay, or it would forget as fast as it learns
+_STEPS_PER_REPORT = 8
 _PATIENCE = 0.5  # of the epochs
 
 
@@ -56,7 +56,7 @@ def train(
     piece = max(1, _PIECE_VALUES // math.prod(shape))
     rows, network = data.rows, nn.Sequential(front, body)
     learner: Module = network
-    if len(held_out) * math.prod(shape) <= _MOST_KEPT_VALUES:
+    if len(shape) == 1 and len(held_out) * math.prod(shape) <= _MOST_KEPT_VALUES:
         rows, learner = outputs_of(front, rows, np.arange(len(held_out)), piece), body
 
     def loss(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
@@ -69,12 +69,17 @@ def train(
     for epoch in range(1, recipe.epochs + 1):
         body.train()
         for batch in schedule.batches(training, optimizer):
+            x = take(rows, batch)
+            for change in recipe.augment:
+                x = change(x)
             try:
-                step(take(rows, batch), data.y[batch], data.weights[batch])
+                step(x, data.y[batch], data.weights[batch])
             except FloatingPointError:
                 raise FloatingPointError(
                     f"the {recipe.name}'s loss diverged in epoch {epoch}: try a learning_rate below {recipe.rate}"
                 ) from None
+            if schedule.taken % _STEPS_PER_REPORT == 0:
+                report(schedule.done)
         body.eval()
         if len(validation):
             predictions = outputs_of(lambda x: data.targets.link(learner(x)), rows, validation, piece)
@@ -83,7 +88,6 @@ def train(
                 lowest, best_epoch, state, best = error, epoch, body.state_dict(), predictions
         else:
             best_epoch = epoch
-        report(schedule.done)
         if schedule.done >= 1 or epoch - best_epoch > _PATIENCE * recipe.epochs:
             break
     if state is not None:
@@ -93,14 +97,16 @@ def train(
 
 def _optimizer(body: Module, recipe: Recipe, steps: int) -> optim.Adam:
     """Neither the decay nor the penalty applies to biases and batch norm's scales."""
-    weights = [parameter for parameter in body.parameters() if parameter.ndim > 1]
-    others = [parameter for parameter in body.parameters() if parameter.ndim <= 1]
-    groups: list[dict[str, Any]] = [
-        {"params": weights, "weight_decay": recipe.l2 or recipe.decay * min(1, _DECAYED_STEPS / steps)},
-        {"params": others},
-    ]
+    decay = recipe.l2 or recipe.decay * min(1, _DECAYED_STEPS / steps)
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in body.named_parameters():
+        boost = recipe.head_boost if name.startswith("fc.") else 1
+        groups.setdefault((decay * (parameter.ndim > 1), boost), []).append(parameter)
     kind = optim.Adam if recipe.l2 else optim.AdamW  # Adam's decay is the gradient of the penalty
-    return kind([group for group in groups if group["params"]], betas=(0.9, 0.95), weight_decay=0)
+    return kind(
+        [{"params": params, "weight_decay": own, "boost": boost} for (own, boost), params in groups.items()],
+        betas=(0.9, 0.95),
+    )
 
 
 class _Schedule:
@@ -119,7 +125,7 @@ class _Schedule:
             at = self.done + 0.5 / self.steps
             cosine = (1 + math.cos(math.pi * (at - _WARM_UP) / (1 - _WARM_UP))) / 2
             for group in optimizer.param_groups:
-                group["lr"] = self.rate * (at / _WARM_UP if at < _WARM_UP else cosine)
+                group["lr"] = group["boost"] * self.rate * (at / _WARM_UP if at < _WARM_UP else cosine)
             yield batch
             self.taken += 1
             self.done = min(1.0, max(self.taken / self.steps, (monotonic() - self.start) / self.seconds))

@@ -39,7 +39,9 @@ def max_pool2d(
     dilation: Ints = 1,
     ceil_mode: bool = False,
 ) -> Array:
-    return x.take(_winners(x, *_windows(x, kernel_size, stride, padding, dilation, ceil_mode)) - 1)
+    return np.asarray(
+        x.take(_winners(x, *_windows(x, kernel_size, stride, padding, dilation, ceil_mode)) - 1)
+    )
 
 
 @in_float64

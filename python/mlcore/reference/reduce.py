@@ -1,10 +1,17 @@
 """Reductions."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ._common import Array, Gradients, in_float64
 
 Dims = int | tuple[int, ...] | None
+
+
+def _reduced(reduction: Callable[..., Any], x: Array, dim: Dims, keepdim: bool) -> Array:
+    return np.asarray(reduction(x, dim, keepdims=keepdim))
 
 
 def _spread(dy: Array, x: Array, dim: Dims, keepdim: bool) -> Array:
@@ -14,7 +21,7 @@ def _spread(dy: Array, x: Array, dim: Dims, keepdim: bool) -> Array:
 
 @in_float64
 def sum(x: Array, dim: Dims = None, keepdim: bool = False) -> Array:
-    return np.asarray(x.sum(dim, keepdims=keepdim))
+    return _reduced(np.sum, x, dim, keepdim)
 
 
 @in_float64
@@ -24,7 +31,7 @@ def sum_gradient(dy: Array, x: Array, dim: Dims = None, keepdim: bool = False) -
 
 @in_float64
 def mean(x: Array, dim: Dims = None, keepdim: bool = False) -> Array:
-    return np.asarray(x.mean(dim, keepdims=keepdim))
+    return _reduced(np.mean, x, dim, keepdim)
 
 
 @in_float64
@@ -35,7 +42,7 @@ def mean_gradient(dy: Array, x: Array, dim: Dims = None, keepdim: bool = False) 
 @in_float64
 def argmax(x: Array, dim: int | None = None, keepdim: bool = False) -> Array:
     """The first of equals."""
-    return np.asarray(np.argmax(x, dim, keepdims=keepdim))
+    return _reduced(np.argmax, x, dim, keepdim)
 
 
 @in_float64
@@ -46,7 +53,7 @@ def argmin(x: Array, dim: int | None = None, keepdim: bool = False) -> Array:
 @in_float64
 def max(x: Array, dim: int | None = None, keepdim: bool = False) -> Array | tuple[Array, Array]:
     """The largest element, or (values, indices) along `dim`."""
-    values = np.asarray(x.max(dim, keepdims=keepdim))
+    values = _reduced(np.max, x, dim, keepdim)
     return values if dim is None else (values, argmax(x, dim, keepdim))
 
 
@@ -61,7 +68,7 @@ def max_gradient(dy: Array, x: Array, dim: int | None = None, keepdim: bool = Fa
 
 @in_float64
 def min(x: Array, dim: int | None = None, keepdim: bool = False) -> Array | tuple[Array, Array]:
-    values = np.asarray(x.min(dim, keepdims=keepdim))
+    values = _reduced(np.min, x, dim, keepdim)
     return values if dim is None else (values, argmin(x, dim, keepdim))
 
 

@@ -189,5 +189,5 @@ def find_non_finite(batches: Batches, step: int, batch: Batch) -> str | None:
         if (is_array(values) or isinstance(values, Tensor)) and len(
             places := np.argwhere(~np.isfinite(array := clean_array(values)))
         ):
-            return f"{name} holds {array[tuple(places[0])]} in {batches.name_row(step, places[0][0])}"
+            return f"{name} holds {array[tuple(places[0])]} in {batches.name_row(step, int(places[0][0]))}"
     return None

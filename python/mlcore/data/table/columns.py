@@ -190,7 +190,7 @@ class _Reader:
                     raise self._error(
                         differ, "may have the day or the month first: pass dayfirst=True or False"
                     )
-                dayfirst = lead > 0
+                dayfirst = bool(lead > 0)
             values = day if dayfirst else month
         return self._unless_text(values, np.isnat(values), "date", measured=True)
 
