@@ -17,7 +17,7 @@ def test_python_dash_m_runs_the_command_without_heavy_imports():
     assert mlcore.__version__ in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "mlcore.cli" in imported
-    assert not imported & {"tqdm", "sklearn", "pandas", "mlcore.selftest.check"}
+    assert not imported & {"tqdm", "sklearn", "pandas", "scipy", "PIL", "mlcore.selftest.check"}
 
 
 def test_info_as_json(capsys):

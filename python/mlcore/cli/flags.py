@@ -11,7 +11,7 @@ from typing import Any
 # Each is named after an option of `read_table`.
 READING = ("header", "skip", "sheet", "encoding", "separator", "decimal", "dayfirst", "gaps")
 
-_OPTIONS = "|".join([*READING, "text", "model", "epochs"])
+_OPTIONS = "|".join([*READING, "text"])
 _REWORDINGS = {
     r"(?<= )(header|dayfirst)=True or (\1=)?False": r"--\1 or --no-\1",
     r"(?<= )(header|dayfirst)=True": r"--\1",
@@ -19,6 +19,9 @@ _REWORDINGS = {
     r"""(?<= )(gaps|text)=\[('.*?'|".*?"|\d+)\]""": r"--\1=\2",
     rf"(?<= )({_OPTIONS})=(?=[\d'\"])": r"--\1 ",
     rf"(?<= )({_OPTIONS})=(?=$|[ ),])": r"--\1",
+    r"^fine_tune=True": "--fine-tune",
+    r"as pretrained=$": "as --weights",
+    r": try a learning_rate .*": ": try another --model",
     r"^X's ": "",
     r"^X ": "the data ",
     r"^y ": "the target ",
@@ -81,7 +84,7 @@ def speaking_of_flags() -> Iterator[list[str]]:
         warnings.showwarning = lambda message, *_, **__: notes.append(str(message))
         try:
             yield notes
-        except ValueError as error:
+        except (ValueError, OSError, FloatingPointError) as error:
             raise ValueError(reworded(str(error))) from error
     notes[:] = map(reworded, dict.fromkeys(notes))
 

@@ -40,7 +40,7 @@ class Parser(argparse.ArgumentParser):
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
             return 141
-        except (OSError, ValueError, ImportError, FloatingPointError) as mistake:
+        except (OSError, ValueError, ImportError) as mistake:
             self.error(str(mistake))
         except KeyboardInterrupt:
             return 130  # as a shell reports Ctrl-C

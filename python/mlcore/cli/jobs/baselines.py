@@ -1,41 +1,40 @@
 """What simpler models predict for the test set."""
 
-from typing import Any
-
 import numpy as np
 
-from mlcore.cli.jobs.examples import Examples, Task
+from mlcore.cli.jobs.examples import Task
 from mlcore.creation import Array
 from mlcore.estimators import Estimator
+from mlcore.estimators.vision import LARGEST_SMALL_SIDE
 
-_SIDE = 16  # the most pixels along an image that the linear model gets
-_L2 = 1e-3  # for pixels, where a search would take longer than training the network
+_MOST_IMAGES = 10_000  # more would take about as long as the network
 
 
-def constant(task: Task) -> Array:
+def predictions(task: Task, model: Estimator, predicted: Array, notes: list[str]) -> dict[str, Array]:
+    """`predicted` is the model's own. Photos get no linear baseline: each would have to be decoded again."""
+    if model.model == "linear":
+        return {"linear": predicted, "constant": _constant(task)}
+    if max(model.summary_.image_shape or [0]) > LARGEST_SMALL_SIDE and not isinstance(
+        task.train.x, np.ndarray
+    ):
+        return {"constant": _constant(task)}
+    return {"linear": _linear(task, model, notes), "constant": _constant(task)}
+
+
+def _constant(task: Task) -> Array:
     """Training's commonest class, or its mean."""
     is_labels = task.name == "classify"
     best = [cells.mode().iloc[0] if is_labels else cells.mean() for _, cells in task.train.y.items()]
     return np.tile(np.array(best, object if is_labels else float), (len(task.test), 1))
 
 
-def linear(task: Task, model: Estimator) -> Array:
-    """From a table's columns, or from an image's pixels, shrunk."""
-    settings: dict[str, Any] = {"random_state": model.random_state, "time_limit": model.time_limit}
-    if task.train.is_table:
-        return np.asarray(
-            type(model)("linear", **settings).fit(task.train.x, task.train.y).predict(task.test.x)
-        )
-    if isinstance(task.train.x, np.ndarray) and task.train.x.shape[1:] != task.test.x.shape[1:]:
-        raise NotImplementedError
-    fitted = type(model)("linear", l2=_L2, **settings).fit(_pixels(task.train), task.train.y)
-    return np.asarray(fitted.predict(_pixels(task.test)))
-
-
-def _pixels(images: Examples) -> Array:
-    if not isinstance(x := images.x, np.ndarray):
-        return np.asarray(x.load(_SIDE).reshape(len(x), -1))
-    step = -(-max(x.shape[2:]) // _SIDE)
-    height, width = (side // step for side in x.shape[2:])
-    blocks = x[..., : height * step, : width * step].reshape(len(x), -1, height, step, width, step)
-    return np.asarray(blocks.mean((3, 5)).reshape(len(x), -1))
+def _linear(task: Task, model: Estimator, notes: list[str]) -> Array:
+    train = task.train
+    if not train.is_table and len(train) > _MOST_IMAGES:
+        train = train[np.random.default_rng(model.random_state).permutation(len(train)) < _MOST_IMAGES]
+        notes.append(f"the linear baseline learnt from {len(train):,} of the images")
+    linear = type(model)("linear", time_limit=model.time_limit, random_state=model.random_state)
+    linear.fit(train.x, train.y)
+    if linear.summary_.reached_time_limit:
+        notes.append("the time limit cut the linear baseline short")
+    return np.asarray(linear.predict(task.test.x))

@@ -45,7 +45,8 @@ def copies(task: Task, is_copy: Array, predicted: Array) -> list[str]:
     if not is_copy.any():
         return []
     test, is_labels = task.test, task.name == "classify"
-    text = f"{is_copy.sum():,} of the {len(test):,} test {test.unit} are duplicated in training"
+    verb = "is" if is_copy.sum() == 1 else "are"
+    text = f"{is_copy.sum():,} of the {len(test):,} test {test.unit} {verb} duplicated in training"
     if test.y[~is_copy].count().max() < 2:
         return [f"{text}, so the score says little about new ones"]
     return [

@@ -111,7 +111,8 @@ def _kind_of(cells: pd.Series, asked: str | None) -> tuple[str, str]:
         if asked == "regress":
             odd = cells[pd.to_numeric(cells, errors="coerce").isna()].tolist() or cells.tolist()
             raise ValueError(
-                f"--task regress needs numbers, but {target} holds {odd[0]!r:.60}: correct it, or pass gaps=[{odd[0]!r:.60}]"
+                f"--task regress needs numbers, but {target} holds {odd[0]!r:.60}: "
+                f"correct it, or pass gaps=[{odd[0]!r:.60}]"
             )
         if not asked and count > max(_MOST_NUMBERED_CLASSES, len(cells) / 2):
             raise ValueError(

@@ -47,10 +47,9 @@ def train(arguments: argparse.Namespace, notes: list[str]) -> Outcome:
         predicted = model.predict(test.x)
     except ValueError as error:
         raise ValueError(f"saved {file}, but can't score it: {flags.reworded(str(error))}") from error
-    simpler = {"linear": predicted if arguments.model == "linear" else baselines.linear(task, model)}
-    simpler["constant"] = baselines.constant(task)
+    simpler = baselines.predictions(task, model, predicted, notes)
     found = scores.score(test.y, predicted, is_labels)
-    others = {name: scores.score(test.y, one, is_labels) for name, one in simpler.items() if one is not None}
+    others = {name: scores.score(test.y, one, is_labels) for name, one in simpler.items()}
 
     leaks = doubts.leaks(task, used)
     warnings = [

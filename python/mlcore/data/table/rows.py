@@ -64,7 +64,7 @@ def parse(
     frame.index = pd.RangeIndex(len(frame)) + layout.skipped + 1
     if blank.any() and not spans_lines:
         lines, padding = body.split(b"\n"), f' \t"{layout.separator}'.encode()
-        if marked := [frame.index[i] for i in np.flatnonzero(blank) if lines[i].strip(padding)]:
+        if marked := [row for row in frame.index[blank] if lines[row - layout.skipped - 1].strip(padding)]:
             notes.append(f"left out the rows that hold only gaps: {len(marked):,}, from row {marked[0]}")
     blank |= _repeated_headers(frame, layout, notes)
     if blank.all():
