@@ -313,3 +313,15 @@ def test_the_size_limit_holds_after_unpacking(read, monkeypatch, content):
 def test_a_header_of_zero_is_not_taken_for_false(read):
     with pytest.raises(TypeError, match="header must be True, False or None, not 0"):
         read(CLEAN, header=0)
+
+
+def test_a_function_picks_the_columns_to_keep_as_text(read):
+    assert read("a,b\n01,02\n03,04\n", text=lambda names: names[1:]).to_dict("list") == {
+        "a": [1, 3],
+        "b": ["02", "04"],
+    }
+
+
+def test_rows_of_gaps_are_noted_but_blank_ones_are_not(read):
+    notes = read("a,b\n1,2\n,\nNA,?\n3,4\n").attrs["notes"]
+    assert notes == ["left out the rows that hold only gaps: 1, from row 4"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from mlcore.cli.jobs.examples import Task
+from mlcore.cli.jobs.examples import Task, row_hashes
 from mlcore.cli.jobs.scores import Scores, score
 from mlcore.creation import Array
 
@@ -40,8 +40,9 @@ def leaks(task: Task, columns: Iterable[str]) -> dict[str, str]:
     return found
 
 
-def copies(task: Task, is_copy: Array, predicted: Array) -> list[str]:
-    """`is_copy` marks the test examples that training has too."""
+def copies(task: Task, train_hashes: Array, test_hashes: Array, predicted: Array) -> list[str]:
+    """Test examples that training has too, with the same targets."""
+    is_copy = np.isin(test_hashes ^ row_hashes(task.test.y), train_hashes ^ row_hashes(task.train.y))
     if not is_copy.any():
         return []
     test, is_labels = task.test, task.name == "classify"

@@ -42,11 +42,7 @@ class Examples:
     def hashes(self, columns: Iterable[str]) -> Array:
         """By example: a number that its copies share. Of a table, only these columns count."""
         if self.is_table:
-            frame = self.x[list(columns)]
-            numbers = dict.fromkeys(
-                frame.select_dtypes(["number", "bool"]), float
-            )  # a gap changes their type
-            return np.asarray(pd.util.hash_pandas_object(frame.astype(numbers), index=False))
+            return row_hashes(self.x[list(columns)])
         is_array = isinstance(self.x, np.ndarray)
         contents = (one.tobytes() for one in self.x) if is_array else map(Path.read_bytes, self.x.paths)
         return np.frombuffer(b"".join(hashlib.sha256(one).digest()[:8] for one in contents), "<u8")
@@ -93,6 +89,13 @@ def _hold_out(strata: Array, seed: int) -> Array:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about small classes
             held_out[free[next(splitter.split(free, strata[free]))[1]]] = True
     return held_out
+
+
+def row_hashes(frame: pd.DataFrame) -> Array:
+    numbers = dict.fromkeys(
+        frame.select_dtypes(["number", "bool"]), float
+    )  # a gap elsewhere changes their type
+    return np.asarray(pd.util.hash_pandas_object(frame.astype(numbers), index=False))
 
 
 def is_digits(path: Path) -> bool:

@@ -34,7 +34,7 @@ def with_targets(path: Path, x: pd.DataFrame, y: pd.DataFrame, notes: list[str])
         raise ValueError(f"{path} has no value for the target {listed(y)}")
     if not known.all():
         notes.append(f"{path.name}: dropped {(~known).sum():,} of {len(y):,} rows, which have no target")
-    return Examples(path, x[known], y[known].convert_dtypes(convert_string=False, convert_floating=False))
+    return Examples(path, x[known], y[known].convert_dtypes())  # a gap had made whole numbers floats
 
 
 @dataclass

@@ -9,6 +9,7 @@ import pandas as pd
 from mlcore.cli import flags
 from mlcore.cli.jobs.examples import Task, listed
 from mlcore.cli.jobs.schema import Schema, is_text, read_frame, with_targets
+from mlcore.estimators.table import Table
 
 _TARGET_NAMES = ("target", "label", "class")
 _MOST_NUMBERED_CLASSES = 20
@@ -41,9 +42,12 @@ def task(arguments: argparse.Namespace, notes: list[str]) -> Task:
     name, reason = _kind(data.y, arguments.task)
 
     remembered = {"header": has_names, **flags.given(arguments, _REMEMBERED)}
-    typed = [name for name in (*inputs, *targets) if not is_text(frame[name])]
-    schema = Schema(columns, has_names, targets, inputs, typed, [], remembered)
-    test = schema.labelled(arguments.test, options, notes) if arguments.test else None
+    test = None
+    if arguments.test:  # read now, so that a fault in it costs no training
+        used = list(Table.learn(data.x, keeps_numbers=False).used)
+        typed = [name for name in (*used, *targets) if not is_text(frame[name])]
+        schema = Schema(columns, has_names, targets, used, typed, [], remembered)
+        test = schema.labelled(arguments.test, options, notes)
     found = Task.of(
         name, f"{'' if has_names else 'column '}{listed(targets, 4)}: {reason}", data, test, arguments.seed
     )

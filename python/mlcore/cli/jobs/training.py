@@ -56,7 +56,7 @@ def train(arguments: argparse.Namespace, notes: list[str]) -> Outcome:
         f"{name!r} alone gives the target {target!r} away: drop it, unless it is known before the target is"
         for name, target in leaks.items()
     ]
-    warnings += doubts.copies(task, np.isin(test_hashes, train_hashes), predicted)
+    warnings += doubts.copies(task, train_hashes, test_hashes, predicted)
     warnings += doubts.uselessness(found, others["constant"])
     return Outcome(task, model, file, found, others, list(leaks), warnings)
 
