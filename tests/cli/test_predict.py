@@ -31,6 +31,12 @@ def test_one_row_is_read_as_training_read_it(shell, fruit, model):
     assert shell.json("predict", "farms.mlcore", "new.csv") == [{"row": 1, "label": "spy"}]
 
 
+def test_names_in_another_case_match_and_new_categories_are_noted(shell, model):
+    Path("new.csv").write_text("ID,Width,LENGTH,Farm\na,7,9,south\nb,7,5,\n")
+    assert shell.predict(model, "new.csv") == {"id": ["a", "b"], "label": ["pear", "apple"]}
+    assert shell.err.startswith("note: in 1 of 2 rows, 'farm'") and shell.err.endswith(": 'south'\n")
+
+
 @pytest.mark.parametrize(("target", "flags"), [(2, []), (0, ["--target", "0"])])
 def test_a_headerless_table_with_or_without_its_target(shell, fruit, target, flags):
     table = fruit[["width", "length"]].copy()

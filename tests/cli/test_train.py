@@ -109,6 +109,14 @@ def test_a_model_no_better_than_a_constant(shell, fruit):
     assert "no better than a constant" in warning
 
 
+def test_other_spellings_and_units_are_pointed_out(shell, fruit):
+    farms = ["North."] * 4 + fruit["farm"].tolist()[4:]
+    fruit.assign(farm=farms, mass=[f"{i}.5 g" for i in range(100)]).to_csv("fruit.csv", index=False)
+    spelt, unit = shell.train("fruit.csv")["warnings"]
+    assert spelt == "'farm' has both 'north' and 'North.', which count as different values"
+    assert unit.startswith("'mass' was read as text")
+
+
 def test_digits(shell):
     result = shell.train("digits")
     assert (result["model"], result["test_rows"]) == ("digits.mlcore", 360)

@@ -10,7 +10,7 @@ import numpy as np
 
 import mlcore
 from mlcore.cli import flags
-from mlcore.cli.jobs import images
+from mlcore.cli.jobs import images, spelling
 from mlcore.cli.jobs.examples import Examples, Task
 from mlcore.cli.jobs.schema import Schema
 from mlcore.creation import Array
@@ -71,7 +71,9 @@ def read(model: Estimator, arguments: argparse.Namespace, notes: list[str], labe
     if images.holds_images(path):
         raise ValueError(f"{arguments.model} was trained on a table, but {path} is not one")
     schema, options = _schema(model), flags.given(arguments, flags.READING)
-    return (schema.labelled if labelled else schema.unlabelled)(path, options, notes)
+    examples = (schema.labelled if labelled else schema.unlabelled)(path, options, notes)
+    notes += spelling.strangers(model, examples.x)
+    return examples
 
 
 def classes(model: Estimator) -> list[Array] | None:

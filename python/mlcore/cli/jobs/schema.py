@@ -1,16 +1,17 @@
 """Reading a table the way that the training data was read."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pandas.api import types
 
 from mlcore import data
 from mlcore.cli.jobs.examples import Examples, is_digits, listed
+from mlcore.cli.jobs.spelling import is_text, plain
 
 _ID = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z]I[dD]$")
 
@@ -91,7 +92,10 @@ class Schema:
     def _match(self, found: list[Hashable]) -> dict[Hashable, str]:
         """Training's name for each of a file's columns."""
         if self.has_names and isinstance(found[0], str):
-            return {name: str(name) for name in found}
+            names = {one: str(one) for one in found}
+            ours, theirs = set(self.columns), set(names.values())
+            absent, unknown = _by_spelling(ours - theirs), _by_spelling(theirs - ours)
+            return names | {unknown[key]: absent[key] for key in absent.keys() & unknown.keys()}
         others = [name for name in self.columns if name not in self.targets]
         if len(found) < len(self.columns) and len(found) != len(others):
             raise ValueError(f"it has {self._count_differs(len(found))}")
@@ -104,8 +108,10 @@ class Schema:
         )
 
 
-def is_text(cells: pd.Series) -> bool:
-    return types.infer_dtype(cells) in ("string", "categorical")
+def _by_spelling(names: set[str]) -> dict[str, str]:
+    """Each name under its plain form, unless two share one."""
+    counts = Counter(map(plain, names))
+    return {plain(name): name for name in names if counts[plain(name)] == 1}
 
 
 def _check_typed(path: Path, cells: pd.Series) -> None:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from mlcore.cli import flags
 from mlcore.cli.jobs.examples import Task, listed
-from mlcore.cli.jobs.schema import Schema, is_text, read_frame, with_targets
+from mlcore.cli.jobs.schema import Schema, read_frame, with_targets
+from mlcore.cli.jobs.spelling import is_text, plain
 from mlcore.estimators.table import Table
 
 _TARGET_NAMES = ("target", "label", "class")
@@ -67,7 +68,7 @@ def select(flag: str, given: Sequence[str] | None, columns: list[str]) -> list[s
             matches = (
                 [name for name in columns if name == word]
                 or [name for name in columns if fnmatch.fnmatchcase(name, word)]
-                or [name for name in columns if name.casefold() == word.casefold()]
+                or [name for name in columns if plain(name) == plain(word)]
             )
             if not matches:
                 raise ValueError(f"{flag} {word!r} matches none of the columns: {listed(columns, 50)}")

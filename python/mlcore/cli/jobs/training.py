@@ -10,7 +10,7 @@ import numpy as np
 
 from mlcore import models
 from mlcore.cli import flags, paths
-from mlcore.cli.jobs import baselines, doubts, images, saved, scores, tables
+from mlcore.cli.jobs import baselines, doubts, images, saved, scores, spelling, tables
 from mlcore.cli.jobs.examples import Task, is_digits
 from mlcore.cli.jobs.scores import Scores
 from mlcore.estimators import Classifier, Estimator, Regressor
@@ -56,6 +56,8 @@ def train(arguments: argparse.Namespace, notes: list[str]) -> Outcome:
         f"{name!r} alone gives the target {target!r} away: drop it, unless it is known before the target is"
         for name, target in leaks.items()
     ]
+    if test.is_table:
+        warnings += spelling.slips(task.train.x.join(task.train.y), model.summary_.dropped)
     warnings += doubts.copies(task, train_hashes, test_hashes, predicted)
     warnings += doubts.uselessness(found, others["constant"])
     return Outcome(task, model, file, found, others, list(leaks), warnings)
