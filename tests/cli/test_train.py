@@ -169,6 +169,8 @@ def test_intervals(rng):
         ("fruit.csv --out no/model.mlcore", "there is no folder no"),
         ("fruit.csv --test short.csv", "short.csv lacks columns that the model learns from: 'farm'"),
         ("fruit.csv --test shouted.csv", "has the labels 'APPLE', 'PEAR', but training had 'apple', 'pear'"),
+        ("fruit.csv --out .", "is a folder"),
+        ("digits --skip 1", "--skip is for a table's file"),
         ("short.csv", "too few rows"),
     ],
 )

@@ -10,8 +10,8 @@ from pathlib import Path
 def check_out(out: Path | None, *inputs: Path | None) -> None:
     """Before the work starts: it must be possible to write `out`, or a new file here, and lose no input."""
     folder = out.parent if out else Path.cwd()
-    if out and out.is_dir():
-        raise ValueError(f"--out {out} is a folder: give a file's name")
+    if out and out.exists() and not out.is_file():
+        raise ValueError(f"--out {out} is a folder or a device: give a file's name")
     if out and out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise ValueError(f"--out {out} would overwrite an input: give another name")
     if not folder.is_dir():

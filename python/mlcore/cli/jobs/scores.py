@@ -38,6 +38,8 @@ def score(truth: pd.DataFrame, predicted: Array, is_labels: bool) -> Scores:
         actual, predicted = _as_text(truth.to_numpy(object)), _as_text(predicted)
     else:
         actual = truth.to_numpy(float, na_value=np.nan)
+        unit = 2.0 ** np.frexp(np.nanmax(np.abs(actual), 0) / 2)[1]  # so that squares stay in range
+        actual, predicted = actual / unit, predicted / unit
     metric = accuracy_score if is_labels else r2_score
     values = [float(metric(a[k], p[k])) for a, p, k in zip(actual.T, predicted.T, known.T)]
     if is_labels:

@@ -2,12 +2,13 @@
 
 import argparse
 import fnmatch
+import math
 from collections.abc import Hashable, Sequence
 
 import pandas as pd
 
 from mlcore.cli import flags
-from mlcore.cli.jobs.examples import Task, listed
+from mlcore.cli.jobs.examples import Task, is_digits, listed
 from mlcore.cli.jobs.schema import Schema, read_frame, with_targets
 from mlcore.cli.jobs.spelling import is_text, plain
 from mlcore.estimators.table import Table
@@ -20,6 +21,8 @@ _REMEMBERED = ("decimal", "dayfirst", "gaps")  # they are about the cells, and t
 def task(arguments: argparse.Namespace, notes: list[str]) -> Task:
     flags.refuse(arguments, ("weights", "fine_tune"), f"is for images, but {arguments.data} is a table")
     path, options = arguments.data, flags.given(arguments, flags.READING)
+    if is_digits(path):
+        flags.refuse(arguments, ("text", *flags.READING), "is for a table's file, not for the digits")
 
     def as_written(found: list[Hashable]) -> list[Hashable]:
         names = [str(name) for name in found]
@@ -93,15 +96,15 @@ def _targets(
 
 
 def _kind(y: pd.DataFrame, asked: str | None) -> tuple[str, str]:
-    """ "classify" or "regress", and why."""
+    """Whether to classify or to regress, and why."""
     found = {name: _kind_of(cells.dropna(), asked) for name, cells in y.items()}
-    if quantities := [name for name, (kind, _) in found.items() if kind == "regress"]:
-        if words := [name for name, cells in y.items() if is_text(cells)]:
-            raise ValueError(
-                f"the target {words[0]!r} is text, but {quantities[0]!r} is a quantity: train on each apart"
-            )
-        return found[quantities[0]]
-    return max(found.values())
+    quantities = [name for name, (kind, _) in found.items() if kind == "regress"]
+    if quantities and (words := [name for name, cells in y.items() if is_text(cells)]):
+        raise ValueError(
+            f"the target {words[0]!r} is text, but {quantities[0]!r} is a quantity: train on each apart"
+        )
+    kind, reasons = "regress" if quantities else "classify", {reason for _, reason in found.values()}
+    return kind, reasons.pop() if len(reasons) == 1 else "numbers" if quantities else "classes"
 
 
 def _kind_of(cells: pd.Series, asked: str | None) -> tuple[str, str]:
@@ -125,6 +128,8 @@ def _kind_of(cells: pd.Series, asked: str | None) -> tuple[str, str]:
                 "choose another --target, or pass --task classify if these are classes"
             )
         return "classify", f"text with {count:,} values"
+    if len(infinite := cells[cells.abs() == math.inf]):
+        raise ValueError(f"{target} is infinite in row {infinite.index[0]} of the data: correct it")
     is_whole = cells.dtype.kind in "iub"
     if asked == "classify" and not is_whole:
         raise ValueError(f"{target} has fractions: to use them as classes, pass text=[{cells.name!r}]")
