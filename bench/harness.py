@@ -23,18 +23,18 @@ _PYTORCH_MALLOC = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOL
 _OPENBLAS_LIMITS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
-def _environment(library: str) -> dict[str, str]:
+def environment(library: str) -> dict[str, str]:
     dropped = {*_PYTORCH_MALLOC, *_OPENBLAS_LIMITS}
-    environment = {name: value for name, value in os.environ.items() if name not in dropped}
-    environment |= {
+    variables = {name: value for name, value in os.environ.items() if name not in dropped}
+    variables |= {
         "MLCORE_DEVICE": "cpu",
         "JAX_PLATFORMS": "cpu",
     }  # the GPU's libraries ask for it themselves
     if not library.startswith("mlcore"):  # JAX ignores this and takes every core that it may run on
-        environment["OMP_NUM_THREADS"] = str(mlcore.get_num_threads())
+        variables["OMP_NUM_THREADS"] = str(mlcore.get_num_threads())
     if library == "torch":
-        environment.update(_PYTORCH_MALLOC)
-    return environment
+        variables.update(_PYTORCH_MALLOC)
+    return variables
 
 
 class Worker:
@@ -47,7 +47,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=Path(__file__).parent.parent,
-            env=_environment(library),
+            env=environment(library),
         )
 
     def call(self, method: str, *arguments: object) -> Any:

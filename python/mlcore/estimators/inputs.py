@@ -109,4 +109,4 @@ def outputs_of(function: Callable[[Any], Tensor], rows: Rows, numbers: Array, si
 
 def piece_size(rows: Rows) -> int:
     """How many rows to put through a network at once."""
-    return int(np.clip(2**20 // math.prod(rows.shape[1:]), 4, 128))
+    return int(np.clip(2**21 // math.prod(rows.shape[1:]), 16, 128))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_MOST_NAMED = 20
+
 
 @dataclass
 class Candidate:
@@ -35,7 +37,10 @@ class FitSummary:
             lines.append("images: " + " x ".join(map(str, self.image_shape)))
         if kinds:
             lines.append("columns: " + ", ".join(f"{kinds.count(x):,} {x}" for x in dict.fromkeys(kinds)))
-        lines += [f"dropped {name}: {reason}" for name, reason in self.dropped.items()]
+        for reason in dict.fromkeys(self.dropped.values()):
+            names = [name for name, why in self.dropped.items() if why == reason]
+            more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            lines.append(f"dropped {', '.join(names[:_MOST_NAMED])}{more}: {reason}")
         lines.append("model: " + " + ".join(chosen))
         if self.reached_time_limit:
             lines.append("the time limit cut training short")
