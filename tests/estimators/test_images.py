@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -58,6 +59,9 @@ def test_every_form_of_the_same_images_predicts_the_same(tmp_path):
     for form in (
         photos,
         photos.paths,
+        [*map(str, photos.paths)],
+        pd.Series(photos.paths).astype(str),
+        pd.Series(list(last)),
         last,
         x / 255,
         x.astype(float),
@@ -74,6 +78,69 @@ def test_a_dark_image_keeps_the_scale_of_the_training_images():
     x, y = stripes(30, 8)
     model, dark = Classifier("linear", random_state=0).fit(x.astype(float), y), x[:1] // 150
     assert_array_equal(model.predict_proba(dark.astype(float)), model.predict_proba([dark[0], x[0]])[:1])
+
+
+def test_an_image_is_scaled_alike_alone_and_among_others(rng):
+    x, y = stripes(30, 8)
+    model, dark = Classifier("linear", random_state=0).fit(x / 255, y), x[:1] // 10
+    assert_allclose(model.predict_proba(dark), model.predict_proba([dark[0], x[0]])[:1], atol=1e-6)
+
+    strengths = np.geomspace(0.5, 200, 30)
+    x = rng.random((30, 8, 8)) * strengths[:, None, None]
+    model = Regressor("linear", random_state=0).fit(x, strengths)
+    assert_allclose(model.predict(x[:1]), model.predict(x)[:1], atol=1e-3)
+
+
+def test_values_on_another_scale_than_trainings_dont_pass_in_silence(tmp_path):
+    x, y = stripes(10, 8)
+    photos, _ = folder_of(tmp_path, x, y)
+    signed = Classifier("linear").fit(x / 127.5 - 1, y)
+    for form in (x, photos):
+        with pytest.raises(ValueError, match="fitted on images with negative values"):
+            signed.predict(form)
+    with pytest.warns(UserWarning, match="reach 249, .* up to about 1:"):
+        signed.predict(x.astype(float))
+    with pytest.warns(UserWarning, match="up to about 255:"):
+        Classifier("linear").fit(x, y).predict(x * np.uint16(257))
+
+
+def test_onnx_takes_an_unusual_range_as_it_is(tmp_path):
+    x, y = stripes(10, 8)
+    x = (x - np.float32(100)) / 30
+    model = Classifier("linear").fit(x, y)
+    model.export_onnx(tmp_path / "model.onnx")
+    session = pytest.importorskip("onnxruntime").InferenceSession(tmp_path / "model.onnx")
+    assert_allclose(session.run(None, {"input": x})[1], model.predict_proba(x), atol=1e-6)
+
+
+def test_pillows_images_are_seen_as_their_files_are(tmp_path):
+    x, y = stripes(10, 8)
+    model, grey = Classifier("linear").fit(x, y), Image.fromarray(x[0, 0])
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    grey.save(tmp_path / "turned.png", exif=turned)
+    Image.fromarray(x[0, 0] * np.uint16(257)).save(tmp_path / "deep.png")
+    Image.merge("LA", [Image.new("L", grey.size), grey]).save(tmp_path / "clear.png")
+    for path in tmp_path.iterdir():
+        with Image.open(path) as image:
+            assert_allclose(model.predict_proba([image]), model.predict_proba([path]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("given", "read"),
+    [((16, 16, 13), [13, 16, 16]), ((13, 8, 8), [13, 8, 8]), ((3, 2, 2), [3, 2, 2]), ((9, 6, 3), [3, 9, 6])],
+)
+def test_the_channels_are_found(rng, given, read):
+    assert Classifier("linear").fit(rng.random((2, *given)), [0, 1]).summary_.image_shape == read
+
+
+def test_one_image_isnt_taken_for_many():
+    x, y = stripes(4, 8, channels=3)
+    model = Classifier("linear").fit(x, y)
+    for image in (x[0], x[0].transpose(1, 2, 0)):
+        with pytest.raises(ValueError, match=r"looks like one image: pass X\[None\]"):
+            model.predict(image)
+        assert model.predict([image]).tolist() == ["across"]
 
 
 def test_other_sizes_and_colours_are_fitted_to_the_training_ones():
@@ -121,6 +188,8 @@ def test_photos_get_a_head_on_features_that_are_computed_once(tmp_path, weights,
     mean, std = (np.reshape(values, (3, 1, 1)) for values in (facts.mean, facts.std))
     assert_allclose(model.network_.trunk(images).numpy(), network((images - mean) / std).numpy(), atol=1e-3)
 
+    assert_array_equal(model.predict_proba(images), model.predict_proba(photos[:2]))  # cropped only once
+
     model.notes_["source"] = ["mine"]
     model.save(tmp_path / "model.mlcore")
     loaded = mlcore.load(tmp_path / "model.mlcore")
@@ -138,6 +207,17 @@ def test_fine_tuning_changes_the_trunk_but_not_its_statistics(weights):
     before, after = models.create("resnet18", pretrained=weights), model.network_.members[0][1]
     assert (after.conv1.weight.numpy() != before.conv1.weight.numpy()).any()
     assert_array_equal(after.bn1.running_mean.numpy(), before.bn1.running_mean.numpy())
+
+
+def test_a_pretrained_module_may_be_asked_to_fine_tune(weights):
+    network = models.create("resnet18", pretrained=weights, num_classes=2)
+    model = Classifier(network, fine_tune=True, epochs=1).fit(*stripes(2, 8))
+    assert model.summary_.candidates[0].name == "fine-tuned module"
+
+
+def test_augmentation_is_turned_off_by_an_empty_list():
+    with pytest.raises(TypeError, match=r"or \[\] for none, not False"):
+        Classifier(augment=False).fit(*stripes(2, 8))
 
 
 def test_scikit_learn_splits_photos_and_pickles_the_model(tmp_path):
@@ -166,6 +246,7 @@ def test_a_file_of_format_1_still_opens():
         (np.zeros((2, 8, 8)), {"fine_tune": True, "pretrained": False}, "needs pretrained weights"),
         (np.full((2, 8, 8), -2.0), {"pretrained": True}, "from 0 to 1"),
         (np.zeros((2, 8, 8)), {"model": "linear", "augment": [abs]}, "fine_tune=True"),
+        (np.zeros((2, 8, 8)), {"pretrained": True, "learning_rate": 0.1}, "no use for learning_rate=0.1"),
         (np.zeros((2, 8)), {"pretrained": True}, "are for images"),
     ],
 )

@@ -60,7 +60,7 @@ class Photos:
         if np.ndim(chosen):
             return Photos(chosen, self.root)
         with _opened(self.root / str(chosen)) as image:
-            return _as_shown(image).convert("RGB")
+            return as_shown(image).convert("RGB")
 
     def sizes(self) -> NDArray[np.int64]:
         """(n, 2): each photo's height and width when upright."""
@@ -114,9 +114,7 @@ class Photos:
                 full, stored_width = _upright_size(image), image.width
                 drafted = image.draft(None, (2 * max(cover),) * 2) if draft else None
                 shrink = drafted[1][2] / stored_width if drafted else 1.0
-                part = _centre(
-                    _as_shown(image), full, shrink, cover, (height, width), _FILTERS[interpolation]
-                )
+                part = _centre(as_shown(image), full, shrink, cover, (height, width), _FILTERS[interpolation])
                 pixels[i] = np.atleast_3d(np.asarray(part.convert(mode)))
 
         if get_num_threads() > 1 and sum(map(os.path.getsize, paths[:8])) > 8 * _LEAST_THREADED_BYTES:
@@ -152,7 +150,7 @@ def _upright_size(image: Image.Image) -> Pair:
     return (image.width, image.height) if sideways else (image.height, image.width)
 
 
-def _as_shown(image: Image.Image) -> Image.Image:
+def as_shown(image: Image.Image) -> Image.Image:
     """Upright, opaque, and 8-bit grey or RGB."""
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] in "IF":  # Pillow would clip these at 255

@@ -74,6 +74,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         used = np.asarray(weights.any(1))
         choice = Choice(self.model, self.pretrained, self.fine_tune, self.augment, self.kind == "classifier")
         inputs = kinds.learn(x, are_images, used, choice)
+        if self.model == "linear":
+            self._refuse_steps("model='linear'")
+        elif choice.pretrained and not self.fine_tune and self.model != "mlp":
+            self._refuse_steps("without fine_tune=True, the head on a pretrained network")
         rows = inputs.encode(x if used.all() else x[used], name)
         weights = (weights[used] / weights[used].mean()).clip(1e-30 * (weights[used] > 0))  # none underflows
         with _seeded(self.random_state), enable_grad():
@@ -162,10 +166,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise TypeError(
                 f"pretrained must be None, True, False or a file's path, not {self.pretrained!r:.200}"
             )
-        changes = self.augment if isinstance(self.augment, (list, tuple)) else filter(None, [self.augment])
-        if not all(callable(change) and not isinstance(change, type) for change in changes):
+        changes = self.augment if isinstance(self.augment, (list, tuple)) else [self.augment]
+        if self.augment is not None and not all(callable(x) and not isinstance(x, type) for x in changes):
             raise TypeError(
-                f"augment takes functions of a batch, such as data.augment.Flip(), not {self.augment!r}"
+                "augment takes functions of a batch, such as data.augment.Flip(), or [] for none, "
+                f"not {self.augment!r}"
             )
         for name in ("epochs", "batch_size", "time_limit", "learning_rate", "l2"):
             value, is_whole = getattr(self, name), name in ("epochs", "batch_size")
@@ -175,10 +180,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 wanted = "a whole number" if is_whole else "a finite number"
                 least = "of 0 or more" if name == "l2" else "above 0"
                 raise ValueError(f"{name} must be {wanted} {least}, or None, not {value!r}")
-            if value is not None and self.model == "linear" and name in ("learning_rate", "batch_size"):
-                raise ValueError(
-                    f"model='linear' is solved on all rows at once, and has no use for {name}={value!r}"
-                )
+
+    def _refuse_steps(self, what: str) -> None:
+        for name in ("learning_rate", "batch_size"):
+            if (value := getattr(self, name)) is not None:
+                raise ValueError(f"{what} is solved on all rows at once, and has no use for {name}={value!r}")
 
     def _adjusted(self, recipe: Recipe) -> Recipe:
         given = {"epochs": self.epochs, "batch_size": self.batch_size, "rate": self.learning_rate}

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageOps
 
 from mlcore.creation import Array
-from mlcore.data.photos import Photos
+from mlcore.data.photos import Photos, as_shown
 
 # Photos; an array (n, c, h, w); or an array of objects, each (c, h, w), of mixed sizes.
 type Pictures = Photos | Array
@@ -19,8 +20,10 @@ _LUMA = np.float32([0.299, 0.587, 0.114])
 
 def as_pictures(x: Any) -> Pictures | None:
     """None if `x` is something else, such as a table."""
+    if isinstance(x, (pd.Series, np.ndarray)) and x.ndim == 1 and x.dtype.kind in "OU":
+        x = x.tolist()
     if isinstance(x, (list, tuple)) and x:
-        if isinstance(x[0], os.PathLike):
+        if _is_path(x[0]):
             return Photos(x)
         if isinstance(x[0], Image.Image) or np.ndim(x[0]) > 1:
             return _joined([_channels_first(np.asarray(_plain(one))[None])[0] for one in x])
@@ -31,8 +34,15 @@ def as_pictures(x: Any) -> Pictures | None:
     return _channels_first(np.asarray(x)) if getattr(x, "ndim", 0) > 2 else None
 
 
+def _is_path(item: Any) -> bool:
+    if isinstance(item, str):
+        return os.path.splitext(item)[1].lower() in Image.registered_extensions()
+    return isinstance(item, os.PathLike)
+
+
 def _plain(image: Any) -> Any:
-    return image.convert("RGB") if isinstance(image, Image.Image) and image.mode != "L" else image
+    """One of Pillow's looks as its file would in `Photos`."""
+    return as_shown(image.copy()) if isinstance(image, Image.Image) else image
 
 
 def _channels_first(x: Array) -> Array:
@@ -42,7 +52,9 @@ def _channels_first(x: Array) -> Array:
         )
     if x.ndim == 3:
         return x[:, None]
-    return x.transpose(0, 3, 1, 2) if x.shape[3] <= 4 and x.shape[3] < x.shape[1] else x
+    _, first, middle, last = x.shape
+    are_last = last < first and last != middle and (first == middle or last <= 4)  # equal sides are h and w
+    return x.transpose(0, 3, 1, 2) if are_last else x
 
 
 def _joined(images: list[Array]) -> Array:
@@ -67,7 +79,7 @@ class Pixels:
     source: Pictures
     white: float  # in the source
     image_shape: tuple[int, int, int]
-    crop: float  # the share of the short side that is kept
+    crop: float  # the share of the short side that is kept, except of an array that has the right size
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -77,14 +89,14 @@ class Pixels:
         chosen = self.source[numbers]
         if isinstance(chosen, Photos):
             chosen = self._decoded(chosen)
-        elif chosen.shape[1:] != self.image_shape or self.crop != 1:
+        elif chosen.shape[1:] != self.image_shape:
             chosen = np.stack([self._fitted(image) for image in chosen])
         return np.divide(chosen, self.white, dtype=np.float32)
 
     def keep_decoded(self) -> None:
         """For rows that are read in every epoch."""
         if isinstance(self.source, Photos) and np.prod(self.shape) <= _MOST_KEPT_BYTES:
-            self.source, self.crop = self._decoded(self.source), 1
+            self.source = self._decoded(self.source)
 
     def _decoded(self, photos: Photos) -> Array:
         channels, height, width = self.image_shape
@@ -99,6 +111,6 @@ class Pixels:
             planes = np.tensordot(_LUMA, planes, 1)[None]
         if len(planes) not in (1, channels):
             raise ValueError(f"X has images of {len(planes)} channels, but the model takes {channels}")
-        bleed = (1 - self.crop) / 2
+        bleed = 0 if planes.shape[1:] == (height, width) else (1 - self.crop) / 2
         fitted = [ImageOps.fit(Image.fromarray(plane), (width, height), bleed=bleed) for plane in planes]
         return np.broadcast_to(np.stack([np.asarray(plane) for plane in fitted]), self.image_shape)

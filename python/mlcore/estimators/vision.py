@@ -59,9 +59,10 @@ def wanted_shape(choice: Choice, shape: Shape, is_picture: bool) -> tuple[Shape,
         raise ValueError(
             "pretrained is for a model's name: build a Module with models.create(name, pretrained=True)"
         )
-    if choice.fine_tune and (not choice.pretrained or model in ("linear", "mlp")):
+    facts = _preprocessing(choice)
+    if choice.fine_tune and (not facts or model in ("linear", "mlp")):
         raise ValueError(f"fine_tune=True needs pretrained weights and one of {', '.join(REPOSITORIES)}")
-    if facts := _preprocessing(choice):
+    if facts:
         if not suits_weights:
             raise ValueError(
                 "pretrained weights take grey or RGB images with values from 0 to 1, or 0 to 255"
