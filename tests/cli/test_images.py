@@ -44,6 +44,31 @@ def test_its_own_test_set_and_copied_photos(shell, rng, data):
     assert shell.json("evaluate", result["model"], "paint")["test_rows"] == 5
 
 
+def test_a_competitions_test_photos_are_passed_over(shell, rng):
+    fill("paint/train", 5, rng)
+    shutil.copytree("paint/train/red", "paint/test/test_images")
+    assert shell.train("paint")["notes"] == ["paint/test is not used: its photos have no classes"]
+    Path("paint/test/test_images").rename("paint/test/red")
+    assert shell.train("paint")["test_set"] == "from paint/test"
+
+
+def test_out_replaces_an_earlier_result_but_no_photo(shell, rng):
+    fill("paint", 5, rng)
+    for _ in range(2):
+        shell.train("paint", "--out", "paint/model.mlcore")
+        shell("predict", "paint/model.mlcore", "paint", "--out", "paint/labels.csv")
+    for words in (["train"], ["predict", "paint/model.mlcore"]):
+        assert "would overwrite an input" in shell.mistake(*words, "paint", "--out", "paint/red/0.png")
+
+
+def test_a_folder_cant_score_numbers_or_several_targets(shell, rng):
+    fill("paint", 2, rng)
+    photos, labels = mlcore.data.image_folder("paint")
+    for kind, y in {mlcore.Regressor: [1, 2, 3, 4], mlcore.Classifier: np.c_[labels, labels]}.items():
+        kind("linear").fit(photos, y).save("model.mlcore")
+        assert "score it in Python" in shell.mistake("evaluate", "model.mlcore", "paint")
+
+
 def test_weights_from_a_file(shell, rng):
     fill("paint", 2, rng)
     mlcore.save(mlcore.models.create("resnet18"), "weights.safetensors")

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 import mlcore
 from mlcore import Classifier, Regressor, data, models, nn
-from mlcore.estimators import pixels
+from mlcore.estimators import ensemble, pixels
 
 
 def stripes(count, side, channels=1, seed=0):
@@ -66,6 +66,7 @@ def test_every_form_of_the_same_images_predicts_the_same(tmp_path):
         x / 255,
         x.astype(float),
         list(x),
+        [*x[:3] / 255, *x[3:]],
         [*map(Image.fromarray, last)],
     ):
         assert_allclose(model.predict_proba(form), model.predict_proba(x), atol=1e-6)
@@ -218,6 +219,14 @@ def test_a_pretrained_module_may_be_asked_to_fine_tune(weights):
 def test_augmentation_is_turned_off_by_an_empty_list():
     with pytest.raises(TypeError, match=r"or \[\] for none, not False"):
         Classifier(augment=False).fit(*stripes(2, 8))
+
+
+def test_a_head_is_trained_though_the_features_used_up_the_time(monkeypatch):
+    clock, features_of = [0], ensemble.features_of
+    for name in ("base", "ensemble", "solving"):
+        monkeypatch.setattr(f"{ensemble.__package__}.{name}.monotonic", lambda: clock[-1])
+    monkeypatch.setattr(ensemble, "features_of", lambda *given: clock.append(100) or features_of(*given))
+    assert not Classifier("linear", time_limit=1).fit(*stripes(10, 8)).summary_.reached_time_limit
 
 
 def test_scikit_learn_splits_photos_and_pickles_the_model(tmp_path):

@@ -123,3 +123,8 @@ def test_a_regressor_is_the_same_loaded_and_in_onnx(plane, form, path, served):
     model.save(path)
     np.testing.assert_array_equal(mlcore.load(path).predict(x), model.predict(x))
     np.testing.assert_allclose(served(model, {"input": x})["prediction"], model.predict(x), rtol=0, atol=1e-5)
+
+
+def test_the_functions_for_modules_point_to_an_estimators_own(tmp_path):
+    with pytest.raises(TypeError, match="a save and an export_onnx of its own"):
+        mlcore.save(mlcore.Classifier(), tmp_path / "model.mlcore")

@@ -168,3 +168,11 @@ def test_a_category_with_many_levels():
 def test_a_table_with_nothing_to_learn_from(people):
     with pytest.raises(ValueError, match="no column to learn from: 'country' is constant; 'fax' is empty"):
         linear(people[0][["country", "fax"]], people[1])
+
+
+def test_input_without_rows_and_columns_is_told_how_to_get_them():
+    frame = pd.DataFrame({"size": [1, 2], "coat": ["fur", "scales"]})
+    model = Classifier("linear").fit(frame, [0, 1])
+    for x in (frame.iloc[0], frame["coat"], frame.to_dict("records")):
+        with pytest.raises(ValueError, match=r"frame.iloc\[\[i\]\].* pd.DataFrame"):
+            model.predict(x)

@@ -28,6 +28,8 @@ from mlcore.extras import require
 from mlcore.nn import Module
 from mlcore.tape import enable_grad
 
+_HEAD_TIME = 0.1  # of the time that the features took: an untrained head would waste them
+
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """The base of `Classifier` and `Regressor`."""
@@ -83,7 +85,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         with _seeded(self.random_state), enable_grad():
             plan = inputs.plan(choice, rows, targets.outputs)
             if plan.trunk is not None:
+                start = monotonic()
                 rows = ensemble.features_of(plan.trunk, rows, bool(self.verbose))
+                deadline = max(deadline, (now := monotonic()) + _HEAD_TIME * (now - start))
             data = Data(rows, encoded[used], weights.astype(np.float32), targets)
             recipes = [self._adjusted(recipe) for recipe in plan.recipes(rows)]
             network, candidates, was_hurried = ensemble.fit(recipes, data, deadline, bool(self.verbose))

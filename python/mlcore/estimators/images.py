@@ -71,7 +71,8 @@ class Images:
         if (pictures := as_pictures(x)) is None:
             found = f"has shape {x.shape}" if hasattr(x, "shape") else f"is a {type(x).__name__}"
             raise ValueError(
-                f"this {owner} takes photos, or images such as (n, *{self.shape}), but X {found}"
+                f"this {owner} takes photos, or images in a list or an array such as (n, *{self.shape}), "
+                f"but X {found}"
             )
         if getattr(x, "ndim", 0) == 3 and self._is_one_image(x.shape):
             raise ValueError(

@@ -58,6 +58,10 @@ def _channels_first(x: Array) -> Array:
 
 
 def _joined(images: list[Array]) -> Array:
+    """On one scale: matplotlib reads a JPEG as bytes, but a PNG as floats from 0 to 1."""
+    others = [one for one in images if one.dtype != np.uint8]
+    if others and all(one.dtype.kind in "bf" and one.max() <= 1 for one in others):
+        images = [one / np.float32(255) if one.dtype == np.uint8 else one for one in images]
     if len({one.shape for one in images}) == 1:
         return np.stack(images)
     return np.fromiter(images, object, len(images))

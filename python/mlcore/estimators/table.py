@@ -34,6 +34,11 @@ def as_table(x: Any) -> Any:
         if as_pictures(x) is not None:
             raise ValueError("X holds images, but this model was fitted on a table")
         array = np.asarray(x)
+        if array.ndim == 1 and array.dtype.kind in "OUS":
+            raise ValueError(
+                f"X must have rows and columns, but has shape {array.shape}. For one row of a frame use "
+                "frame.iloc[[i]], and for one column or a list of dicts pd.DataFrame(X)"
+            )
         if array.ndim == 2 and array.size and array.dtype.kind in "OUS":
             return np.array(x, object)  # from x, in which numbers beside text are still numbers
     floats = [np.float64, np.float32]

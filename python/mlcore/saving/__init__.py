@@ -46,5 +46,6 @@ def as_module(call: str, given: Any) -> Module:
     module = given.__wrapped__ if isinstance(given, Compiled) else given
     if not isinstance(module, Module):
         what = f"the class {given.__name__}" if isinstance(given, type) else f"a {type(given).__name__}"
-        raise TypeError(f"{call} takes an nn.Module, not {what}")
+        hint = ": it has a save and an export_onnx of its own" * hasattr(given, "export_onnx")
+        raise TypeError(f"{call} takes an nn.Module, not {what}{hint}")
     return module

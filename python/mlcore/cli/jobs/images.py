@@ -16,7 +16,6 @@ from mlcore.cli.jobs.examples import Examples, Task, is_digits, listed
 TARGET = "label"
 
 _CIFAR_ARCHIVES = "cifar-10*.tar.gz"
-_UNLABELLED = {"", "images", "test", "unknown", "unlabeled", "unlabelled"}  # subfolders that are no class
 
 
 def holds_images(path: Path) -> bool:
@@ -93,11 +92,17 @@ def _own_test_set(splits: dict[str, Path], notes: list[str]) -> Examples | None:
     for folder in (splits[key] for key in ("test", "val") if key in splits):
         if found is not None:
             notes.append(f"{folder} is not used")
-        elif {name.rpartition("/")[0] for name in data.find_photos(folder).names} <= _UNLABELLED:
+        elif not _has_classes(folder, splits["train"]):
             notes.append(f"{folder} is not used: its photos have no classes")
         else:
             found = _photos(folder)
     return found
+
+
+def _has_classes(folder: Path, train: Path) -> bool:
+    """Not if its photos are loose, or in one subfolder that training lacks, such as unknown/."""
+    tops = {name.partition("/")[0] for name in data.find_photos(folder).names if "/" in name}
+    return len(tops) > 1 or any((train / top).is_dir() for top in tops)
 
 
 def _photos(folder: Path) -> Examples:

@@ -67,6 +67,11 @@ def read(model: Estimator, arguments: argparse.Namespace, notes: list[str], labe
     path = arguments.data
     if model.inputs_.kind == "images":
         flags.refuse(arguments, flags.READING, f"is for tables, but {arguments.model} takes images")
+        if labelled and (classes(model) is None or len(targets(model)) > 1):
+            raise ValueError(
+                f"a folder gives each image one class, but {arguments.model} predicts numbers or several targets: "
+                "score it in Python, with model.score(images, y)"
+            )
         return images.labelled(path, notes) if labelled else images.unlabelled(path)
     if images.holds_images(path):
         raise ValueError(f"{arguments.model} was trained on a table, but {path} is not one")
