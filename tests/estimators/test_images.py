@@ -150,6 +150,16 @@ def test_other_sizes_and_colours_are_fitted_to_the_training_ones():
     assert_array_equal(model.predict([*large, *small]), np.tile(labels, 2))
 
 
+def test_an_array_is_cropped_where_its_file_would_be(tmp_path, rng):
+    image = rng.integers(64, 192, (1, 3, 37, 54), np.uint8)
+    Image.fromarray(image[0].transpose(1, 2, 0)).save(tmp_path / "a.png")
+    file, array = (
+        pixels.Pixels(source, 255, (3, 24, 24), 0.95)[np.arange(1)]
+        for source in (data.find_photos(tmp_path), image)
+    )
+    assert_allclose(array, file, atol=1.5 / 255)  # the file is rounded to bytes after each of two passes
+
+
 def test_a_folder_that_doesnt_fit_in_memory_gives_the_same_model(tmp_path, monkeypatch):
     photos, y = folder_of(tmp_path, *stripes(30, 12))
     kept = Classifier(epochs=2, random_state=0).fit(photos, y)

@@ -114,7 +114,7 @@ class Photos:
                 full, stored_width = _upright_size(image), image.width
                 drafted = image.draft(None, (2 * max(cover),) * 2) if draft else None
                 shrink = drafted[1][2] / stored_width if drafted else 1.0
-                part = _centre(as_shown(image), full, shrink, cover, (height, width), _FILTERS[interpolation])
+                part = centre(as_shown(image), full, shrink, cover, (height, width), _FILTERS[interpolation])
                 pixels[i] = np.atleast_3d(np.asarray(part.convert(mode)))
 
         if get_num_threads() > 1 and sum(map(os.path.getsize, paths[:8])) > 8 * _LEAST_THREADED_BYTES:
@@ -163,7 +163,7 @@ def as_shown(image: Image.Image) -> Image.Image:
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _centre(image: Image.Image, full: Pair, shrink: float, cover: Pair, size: Pair, how: int) -> Image.Image:
+def centre(image: Image.Image, full: Pair, shrink: float, cover: Pair, size: Pair, how: int) -> Image.Image:
     """Scales a photo to `cover` and cuts out `size`, rounding as torchvision's `Resize` and `CenterCrop` do.
 
     The image is a draft, `shrink` times the photo's `full` size.

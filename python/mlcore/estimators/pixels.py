@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import Image
 
 from mlcore.creation import Array
-from mlcore.data.photos import Photos, as_shown
+from mlcore.data.photos import Photos, as_shown, centre
 
 # Photos; an array (n, c, h, w); or an array of objects, each (c, h, w), of mixed sizes.
 type Pictures = Photos | Array
@@ -115,6 +115,7 @@ class Pixels:
             planes = np.tensordot(_LUMA, planes, 1)[None]
         if len(planes) not in (1, channels):
             raise ValueError(f"X has images of {len(planes)} channels, but the model takes {channels}")
-        bleed = 0 if planes.shape[1:] == (height, width) else (1 - self.crop) / 2
-        fitted = [ImageOps.fit(Image.fromarray(plane), (width, height), bleed=bleed) for plane in planes]
-        return np.broadcast_to(np.stack([np.asarray(plane) for plane in fitted]), self.image_shape)
+        if (full := (planes.shape[1], planes.shape[2])) != (size := (height, width)):
+            cover, how = (int(height / self.crop), int(width / self.crop)), Image.Resampling.BICUBIC
+            planes = np.array([centre(Image.fromarray(one), full, 1, cover, size, how) for one in planes])
+        return np.broadcast_to(planes, self.image_shape)
