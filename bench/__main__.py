@@ -2,10 +2,10 @@
 
 import sys
 
-from bench import cifar10, epochs, gpu, kernels, mnist, steps, tables
+from bench import analysis, cifar10, epochs, gpu, kernels, mnist, steps, tables
 from mlcore.cli.parser import Parser
 
 if __name__ == "__main__":
     parser = Parser(prog="python -m bench", description=__doc__)
-    parser.add_commands(kernels, steps, epochs, gpu, mnist, cifar10, tables)
+    parser.add_commands(kernels, steps, epochs, gpu, mnist, cifar10, tables, analysis)
     sys.exit(parser.run())

@@ -55,6 +55,14 @@ from mlcore.tape import enable_grad, is_grad_enabled, no_grad
 from mlcore.train import History, Trainer, train_step
 
 if TYPE_CHECKING:
+    from mlcore.analysis import (
+        apply_corrections,
+        diagnose,
+        error_sheet,
+        evaluate,
+        suspect_labels,
+        tally_errors,
+    )
     from mlcore.estimators import Classifier, Regressor
     from mlcore.export import export_onnx
     from mlcore.saving import load, save
@@ -68,6 +76,7 @@ __all__ = [
     "Tensor",
     "Trainer",
     "abs",
+    "apply_corrections",
     "arange",
     "argmax",
     "argmin",
@@ -78,7 +87,10 @@ __all__ = [
     "cos",
     "cuda",
     "device",
+    "diagnose",
     "enable_grad",
+    "error_sheet",
+    "evaluate",
     "exp",
     "export_onnx",
     "flatten",
@@ -116,6 +128,8 @@ __all__ = [
     "sqrt",
     "stack",
     "sum",
+    "suspect_labels",
+    "tally_errors",
     "tanh",
     "tensor",
     "train_step",
@@ -125,13 +139,19 @@ __all__ = [
 ]
 
 # These load on first use, to keep the import quick.
-_LAZY_MODULES = ("data", "estimators", "export", "files", "models", "reference")
+_LAZY_MODULES = ("analysis", "data", "estimators", "export", "files", "models", "reference")
 _LAZY_NAMES = {  # with their modules
     "Classifier": "estimators",
     "Regressor": "estimators",
+    "apply_corrections": "analysis",
+    "diagnose": "analysis",
+    "error_sheet": "analysis",
+    "evaluate": "analysis",
     "export_onnx": "export",
     "load": "saving",
     "save": "saving",
+    "suspect_labels": "analysis",
+    "tally_errors": "analysis",
 }
 
 

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from mlcore.data.description import Description, describe
     from mlcore.data.folders import find_photos, image_folder, split_folders
     from mlcore.data.photos import Photos
+    from mlcore.data.splits import Splits, split
     from mlcore.data.table import read_table
 
 __all__ = [
     "Description",
     "Photos",
+    "Splits",
     "augment",
     "describe",
     "find_photos",
@@ -24,6 +26,7 @@ __all__ = [
     "load_fashion_mnist",
     "load_mnist",
     "read_table",
+    "split",
     "split_folders",
 ]
 
@@ -31,10 +34,12 @@ __all__ = [
 _MODULES = {
     "Description": "description",
     "Photos": "photos",
+    "Splits": "splits",
     "describe": "description",
     "find_photos": "folders",
     "image_folder": "folders",
     "read_table": "table",
+    "split": "splits",
     "split_folders": "folders",
 }
 
