@@ -1,7 +1,7 @@
-"""Check diagnose on planted faults and on sets drawn alike, intervals' coverage, and suspect_labels on flipped labels."""
+"""Check diagnose on planted faults and on sets drawn alike, the intervals' coverage, and suspect_labels."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
 
 import mlcore
 from mlcore import nn
@@ -17,10 +16,10 @@ from mlcore.cli.output import print_table
 from mlcore.creation import Array
 
 _HUMAN_ERROR = 0.002
-_PLANTED = {  # the training rows, the hidden units, the noise on dev and test, and the gap to find
-    "too small a model": (10_000, 2, 0.0, "avoidable bias"),
-    "too few rows": (300, 128, 0.0, "variance"),
-    "a shifted dev set": (10_000, 128, 0.3, "data mismatch"),
+_PLANTED = {  # the training rows, the hidden units, the pixels that dev and test move right, and the gap to find
+    "too small a model": (10_000, 2, 0, "avoidable bias"),
+    "too few rows": (300, 128, 0, "variance"),
+    "a shifted dev set": (10_000, 128, 2, "data mismatch"),
 }
 _HOUSING = "median_house_value"
 
@@ -55,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     (images, y), _ = mlcore.data.load_mnist(arguments.folder)
     x = images.reshape(len(images), -1)
-    parts = {
+    parts: dict[str, Callable[[], Iterator[Row]]] = {
         "faults": lambda: _faults(x, y, arguments.seeds),
         "alarms": lambda: _alarms(_populations(x, y, arguments.housing), arguments.draws),
         "coverage": lambda: _coverage(_populations(x, y, arguments.housing), arguments.draws),
@@ -74,19 +73,26 @@ def _network(x: Array, y: Array, hidden: int, seed: int) -> Any:
     return mlcore.Classifier(layers, random_state=seed).fit(x, y)
 
 
+def macro_f1(truth: Array, predicted: Array) -> float:
+    """Of the ten digits. scikit-learn's checks would take most of the time of a million calls."""
+    hits, rows, guesses = (
+        np.bincount(one, minlength=10) for one in (truth[truth == predicted], truth, predicted)
+    )
+    return float(np.mean(2 * hits / (rows + guesses)))
+
+
 def _faults(x: Array, y: Array, seeds: int) -> Iterator[Row]:
-    for fault, (rows, hidden, noise, expected) in _PLANTED.items():
+    for fault, (rows, hidden, shift, expected) in _PLANTED.items():
         ladders = []
         for seed in range(seeds):
-            rng = np.random.default_rng(seed)
             train, train_dev, *real = mlcore.data.split(
                 x, y, train_dev=2000, dev=2000, test=2000, random_state=seed
             )
             assert train is not None
             train = train[0][:rows], train[1][:rows]
-            noisy = [((a + rng.normal(0, noise, a.shape)).clip(0, 1), b) for a, b in filter(None, real)]
+            moved = [(np.roll(pixels, shift, 1), digits) for pixels, digits in filter(None, real)]
             model = _network(*train, hidden, seed)
-            ladders.append(mlcore.diagnose(model, train, train_dev, *noisy, human_error=_HUMAN_ERROR))
+            ladders.append(mlcore.diagnose(model, train, train_dev, *moved, human_error=_HUMAN_ERROR))
         errors = pd.DataFrame([{name: one.errors[name].value for name in one.rows} for one in ladders]).mean()
         right = sum(one.largest_gap == expected for one in ladders)
         means = {str(name): f"{error:.1%}" for name, error in errors.items()}
@@ -104,15 +110,15 @@ def _populations(x: Array, y: Array, housing: str | None) -> dict[str, _Stored]:
 
 
 def _alarms(populations: dict[str, _Stored], draws: int) -> Iterator[Row]:
-    cases: list[tuple[str, str | None, tuple[int, ...]]] = [
+    cases: list[tuple[str, Any, tuple[int, ...]]] = [
         *(("MNIST", None, sizes) for sizes in [(100, 100), (1000, 1000), (10_000, 10_000), (100, 10_000)]),
         *(("MNIST", None, sizes) for sizes in [(10_000, 100), (2000,) * 4]),
-        ("MNIST", "f1_macro", (500, 500)),
+        ("MNIST", macro_f1, (500, 500)),
         *(("housing", None, sizes) for sizes in [(100, 100), (1000, 1000), (100, 2000)]),
     ]
     for name, metric, sizes in cases:
         if stored := populations.get(name):
-            rng, count = np.random.default_rng(0), max(1, draws // 10) if metric else draws
+            rng, count = np.random.default_rng(0), max(1, draws // 5) if metric else draws
             ladders = [
                 mlcore.diagnose(stored, *(stored.draw(size, rng) for size in sizes), metric=metric)
                 for _ in range(count)
@@ -139,11 +145,11 @@ def _coverage(populations: dict[str, _Stored], draws: int) -> Iterator[Row]:
                     name, figure, size, whole.metrics[figure], [getattr(one, figure) for one in reports]
                 )
     stored, rng = populations["MNIST"], np.random.default_rng(0)
-    truth = 1 - f1_score(stored.truth, stored.predicted, average="macro")
+    truth = 1 - macro_f1(stored.truth, stored.predicted)
     ladders = [
-        mlcore.diagnose(stored, stored.draw(500, rng), metric="f1_macro") for _ in range(max(1, draws // 5))
+        mlcore.diagnose(stored, stored.draw(500, rng), metric=macro_f1) for _ in range(max(1, draws // 5))
     ]
-    yield _covered("MNIST", "f1_macro", 500, truth, [one.errors["train"] for one in ladders])
+    yield _covered("MNIST", "macro_f1", 500, truth, [one.errors["train"] for one in ladders])
 
 
 def _covered(name: str, figure: str, size: int, truth: float, estimates: list[Any]) -> Row:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.metrics import get_scorer, make_scorer
+from sklearn.utils.metaestimators import available_if
 
 from mlcore.analysis import intervals
 from mlcore.analysis.intervals import Estimate
@@ -102,7 +103,9 @@ class Scored(Measure):
         return abs(self._best - self._score(outcomes))
 
     def _score(self, outcomes: list[Outcome]) -> float:
-        score = np.mean([self._scorer(_Replay(one), np.arange(len(one.rows)), one.truth) for one in outcomes])
+        score = np.mean(
+            [self._scorer(Predictions(one), np.arange(len(one.rows)), one.truth) for one in outcomes]
+        )
         if not np.isfinite(score):
             raise ValueError(f"metric must give a finite number for every set, but gave {score}")
         return float(score)
@@ -114,15 +117,20 @@ def choose(metric: Metric, sample: list[Outcome]) -> Measure:
     return Scored(metric, sample)
 
 
-class _Replay(BaseEstimator):  # type: ignore[misc]
+class Predictions(BaseEstimator):  # type: ignore[misc]
     """Gives a scorer the predictions that are already made, so that resampling never runs the model."""
 
     def __init__(self, outcome: Outcome) -> None:
         self.outcome, self.classes_ = outcome, outcome.classes
-        if (scores := outcome.scores) is not None and outcome.has_probabilities:
-            self.predict_proba = lambda rows: scores[rows]
-        elif scores is not None:
-            self.decision_function = lambda rows: scores[rows, 1] if scores.shape[1] == 2 else scores[rows]
+        self.scores: Any = outcome.scores
+
+    @available_if(lambda self: self.outcome.has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, rows: Array) -> Any:
+        return self.scores[rows]
+
+    @available_if(lambda self: self.scores is not None and not self.outcome.has_probabilities)  # type: ignore[untyped-decorator]
+    def decision_function(self, rows: Array) -> Any:
+        return self.scores[rows, 1] if self.scores.shape[1] == 2 else self.scores[rows]
 
     def predict(self, rows: Array) -> Array:
         return self.outcome.predicted[rows]

@@ -58,10 +58,17 @@ def opened(path: files.PathLike, sheet: str | int | None, encoding: str | None) 
 
 def _parsed(content: bytes, stated: str | None) -> Sheet:
     for separator in stated or ",;\t|":
-        rows = enumerate(layout.split(io.BytesIO(content), separator), 1)
-        for _, header in itertools.islice(rows, _MOST_ABOVE):
+        for above, header in enumerate(
+            itertools.islice(layout.split(io.BytesIO(content), separator), _MOST_ABOVE)
+        ):
             if set(_NEEDED) <= set(map(key, header)):
-                return _sheet([unguarded(cells.clean(name)) for name in header], rows)
+                rows = list(layout.split(io.BytesIO(content), separator))
+                if any(
+                    "\n" in cell for row in rows for cell in row
+                ):  # a stray quote may have swallowed lines
+                    rows = list(layout.split(io.BytesIO(content), separator, strict=True))
+                names = [unguarded(cells.clean(name)) for name in header]
+                return _sheet(names, enumerate(rows[above + 1 :], above + 2))
     raise ValueError(
         "it has no header with the columns 'row', 'label' and 'result', which error_sheet writes: "
         "put them back or, if the table is on another sheet of the workbook, pass sheet="

@@ -1,5 +1,6 @@
 """Splitting examples into train, train-dev, dev and test sets."""
 
+import math
 import numbers
 import os
 from typing import Any, NamedTuple
@@ -75,8 +76,8 @@ def split(
         size, is_real = usual if size is None else size, name != "train_dev"
         pool = np.setdiff1d(left, outside) if is_real else left
         count = _count(name, size, *((units, real) if is_real else (len(left), np.isin(unit_of, left).sum())))
-        if name == "dev" and len(outside) and count == len(pool) + 1 > 1 and size < 1:
-            count -= 1  # two halves of an odd number
+        if name == "dev" and 0 < size < 1 and math.isclose(size + (usual if test is None else test), 1):
+            count = len(pool)  # all the rest, whichever way the test set was rounded
         if count > len(pool) or count == len(left):
             raise ValueError(
                 f"{name}={size} takes {count:,} {noun}, but only {len(pool):,} are left"
