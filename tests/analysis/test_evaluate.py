@@ -143,7 +143,7 @@ def test_copies_are_found_whatever_their_type_or_column_order():
     train = pd.DataFrame({"a": [1, 2, 3], "b": ["x", "y", None]})
     x = pd.DataFrame({"b": [None, "x", "x"], "a": [3.0, 1.0, np.nan]})
     report = mlcore.evaluate(DummyClassifier().fit(train, [0, 1, 1]), x, [0, 1, 1], train=(train, [0, 1, 1]))
-    assert any(note.startswith("2 of the 3 evaluated rows") for note in report.notes)
+    assert any("also has 2 of the 3 evaluated rows" in note for note in report.notes)
 
 
 @pytest.mark.parametrize(

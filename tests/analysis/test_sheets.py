@@ -181,7 +181,7 @@ def test_bad_arguments_write_nothing(tmp_path, echo, wrong_in):
             "utf-8",
         ),
         ("My review, March\n\n" + FILLED + "\nTotal,,,,,75%,25%\n", "utf-8-sig"),
-        (FILLED.replace("row,label", " Row ,LABEL").replace("wrong,x", "Wrong , ✔\ufe0f"), "utf-8"),
+        (FILLED.replace("row,label", " Row ,LABEL").replace("wrong,x", "Wrong. , ✔\ufe0f"), "utf-8"),
         (
             FILLED.replace(",x,,", ",WAHR,FALSCH,").replace(",x,x,", ",1.0,Yes,").replace("\n4,", "\n4.0,"),
             "utf-8",
@@ -217,6 +217,17 @@ def test_an_unclear_sheet_is_an_error(saved, old, new, message):
 def test_a_column_can_be_ignored_and_the_error_given(saved):
     tally = mlcore.tally_errors(saved(FILLED.replace("comments", "Notes")), ignore=["notes"], error=0.4)
     assert tally.loc["dog", "error_left"] == pytest.approx(0.1)
+
+
+def test_an_added_column_of_remarks_is_left_out(saved):
+    with pytest.warns(UserWarning, match=r"left out a column\. In line 2, column 'notes'"):
+        assert mlcore.tally_errors(saved(FILLED.replace("comments", "Notes")))["count"].to_dict() == COUNTS
+
+
+def test_a_legacy_encoding_is_guessed_aloud_or_given(saved):
+    with pytest.warns(UserWarning, match="guessed the encoding"):
+        mlcore.tally_errors(path := saved(FILLED, "cp1252"))
+    assert mlcore.tally_errors(path, encoding="cp1252")["count"].to_dict() == COUNTS
 
 
 def test_an_unfinished_sheet_gives_a_warning(tmp_path, echo, wrong_in):

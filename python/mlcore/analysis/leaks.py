@@ -56,8 +56,8 @@ def copies(train: Any, others: dict[str, Any]) -> list[str]:
     for name, x in others.items():
         if (repeats := pd.Series(_fingerprints(x)).isin(seen)).any():
             notes.append(
-                f"{repeats.sum():,} of the {len(repeats):,} {name} rows ({repeats.mean():.1%}) are also in the "
-                "training set. If they are copies, and not just alike, the error is too low."
+                f"The training set also has {repeats.sum():,} of the {len(repeats):,} {name} rows "
+                f"({repeats.mean():.1%}). If those are copies, and not just alike, the error is too low."
             )
     return notes
 

@@ -4,9 +4,8 @@ All that the reader needs is in every line, so a sheet can be sorted, cut short 
 """
 
 import re
+import unicodedata
 from enum import StrEnum
-
-from mlcore.data.table import cells
 
 INPUT = "input: "  # starts the name of an input's column. Any column that isn't known is a tag
 WRONG, RIGHT = "wrong", "right"
@@ -29,8 +28,10 @@ class Column(StrEnum):
 
 
 def key(name: str) -> str:
-    """A column's or a tag's name, whatever its letter case and spacing."""
-    return " ".join(cells.clean(name).replace("_", " ").casefold().split())
+    """A column's or a tag's name, whatever its letter case, spacing and full stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("_", " ").casefold().split()).removesuffix(
+        "."
+    )
 
 
 def is_input(name: str) -> bool:

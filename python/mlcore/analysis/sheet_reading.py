@@ -8,6 +8,7 @@ import contextlib
 import csv
 import io
 import itertools
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +49,10 @@ def opened(path: files.PathLike, sheet: str | int | None, encoding: str | None) 
     """A ValueError in the block, too, comes to name the file."""
     file = Path(path).expanduser()
     try:
-        content, stated = source.read(file, sheet, encoding, [])
+        notes: list[str] = []
+        content, stated = source.read(file, sheet, encoding, notes)
+        for note in notes:
+            warnings.warn(f"{file}: {note}", stacklevel=4)
         yield _parsed(content, stated)
     except csv.Error as error:
         raise ValueError(f"{file}: a quote isn't closed, or a cell is too long ({error})") from error

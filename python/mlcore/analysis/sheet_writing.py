@@ -42,8 +42,8 @@ def as_workbook(table: pd.DataFrame, blank: Sequence[str], pictures: Sequence[Im
     page.title, page.freeze_panes = "mistakes", "C2"
     lines = list(_lines(table))
     middle, bold, tint = (
-        styles.Alignment(vertical="center"),
-        styles.Font(bold=True),
+        styles.Alignment("left", "center"),
+        styles.Font("Calibri", 11, bold=True),
         styles.PatternFill("solid", fgColor="FFF8DC"),
     )
     edge = styles.Side("thin", color="D0D0D0")

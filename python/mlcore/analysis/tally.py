@@ -53,6 +53,7 @@ def tally_errors(
             raise ValueError("it lists no mistakes")
         rate = _stated_error(table.lines) if error is None else arguments.fraction("error", error)
         columns = [name for name in table.names if name not in {*Column, *ignored} and not is_input(name)]
+        columns = [name for name in columns if _is_tag(name, mistakes)]
         names = {name: table.names[name] for name in columns}
         found = [_tags(line, columns) for line in mistakes]
     counts = Counter(dict.fromkeys(columns, 0))
@@ -85,7 +86,7 @@ def _stated_error(lines: list[Line]) -> float:
 
 def _tags(line: Line, columns: list[str]) -> dict[str, str]:
     """The line's tags by key, as they are written."""
-    words = [name for name in columns if _is_marked(line, name)]
+    words = [name for name in columns if _mark(line[name])]
     words += [
         word.strip() for word in re.split(r"[,;\n]", line[Column.OTHER_TAGS]) if not _NO.fullmatch(key(word))
     ]
@@ -94,17 +95,25 @@ def _tags(line: Line, columns: list[str]) -> dict[str, str]:
     return {key(word): word for word in words}
 
 
-def _is_marked(line: Line, column: str) -> bool:
-    mark = key(line[column]).strip("'\ufe0f")  # which asks for an emoji's coloured form
+def _mark(cell: str) -> bool | None:
+    """None if it says neither yes nor no."""
+    mark = key(cell).strip("'\ufe0f")  # which asks for an emoji's coloured form
     value = cells.number(mark.replace(",", "."), ".")
     if value == 1 or _YES.fullmatch(mark):
         return True
-    if value == 0 or _NO.fullmatch(mark):
-        return False
-    raise line.error(
-        column,
-        f"is not a mark: use x or leave it empty or, if the column isn't a tag, pass ignore=[{column!r}]",
-    )
+    return False if value == 0 or _NO.fullmatch(mark) else None
+
+
+def _is_tag(column: str, lines: list[Line]) -> bool:
+    """A column of nothing but words is someone's remarks. One of marks and words is unclear."""
+    if not (odd := [line for line in lines if _mark(line[column]) is None]):
+        return True
+    way_out = f"use x or leave it empty or, if the column isn't a tag, pass ignore=[{column!r}]"
+    problem = odd[0].error(column, f"is not a mark: {way_out}")
+    if any(_mark(line[column]) for line in lines):
+        raise problem
+    warnings.warn(f"left out a column. In {problem}", stacklevel=3)
+    return False
 
 
 def _warn_if_unfinished(mistakes: list[Line], found: list[dict[str, str]]) -> None:
