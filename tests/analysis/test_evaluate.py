@@ -87,6 +87,12 @@ def test_it_agrees_with_scikit_learn(model, form):
         assert report.calibration is None
 
 
+def test_margins_for_pairs_of_classes_are_not_taken_for_the_classes():
+    x, y = datasets.load_iris(return_X_y=True)
+    assert mlcore.evaluate(SVC().fit(x, y), x, y).metrics["roc_auc"] > 0.95
+    assert "roc_auc" not in mlcore.evaluate(SVC(decision_function_shape="ovo").fit(x, y), x, y).metrics
+
+
 def test_raw_text_through_a_pipeline():
     texts, y = ["win cash", "cash now", "see you", "you ok"], [True, True, False, False]
     report = mlcore.evaluate(
@@ -108,6 +114,8 @@ def test_labels_that_only_one_side_has(told):
 def test_the_constant_is_fitted_on_the_training_set(echo):
     report = mlcore.evaluate(echo, [[0], [0], [1]], [0, 0, 1], train=([[5], [6]], [1, 1]))
     assert (report.constant, report.baseline["accuracy"]) == (1, 1 / 3)
+    with pytest.raises(ValueError, match="train's y has none of the labels"):
+        mlcore.evaluate(echo, [[0]], [0], train=([[5]], ["0"]))
 
 
 def test_a_model_no_better_than_a_constant_is_said_to_be(rng, echo, wrong_in):

@@ -111,6 +111,8 @@ def test_any_metric_becomes_an_error(rng):
         (metrics.f1_score, "1 - f1_score", 1 - metrics.f1_score(y, predicted)),
         ("roc_auc", "1 - roc_auc", 1 - metrics.roc_auc_score(y, chances)),
         ("neg_log_loss", "log_loss", metrics.log_loss(y, chances)),
+        (metrics.log_loss, "log_loss", metrics.log_loss(y, chances)),
+        (metrics.roc_auc_score, "1 - roc_auc_score", 1 - metrics.roc_auc_score(y, chances)),
         (metrics.zero_one_loss, "zero_one_loss", 1 - model.score(x, y)),
         (metrics.get_scorer("recall"), "1 - metric", 1 - metrics.recall_score(y, predicted)),
     ]:
@@ -151,6 +153,7 @@ def test_bad_input(echo, wrong_in, ladder):
         ({"human_error": 5}, "0.01 for 1%"),
         ({"tolerance": -1}, "0 or more"),
         ({"metric": "f2"}, "f2"),
+        ({"metric": "neg_log_loss"}, "needs more than the estimator gives"),
         ({"metric": lambda truth, predicted: np.nan}, "finite"),
     ]:
         with pytest.raises(ValueError, match=message):

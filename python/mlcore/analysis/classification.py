@@ -1,5 +1,6 @@
 """The report on one target of classes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +58,9 @@ class ClassificationReport(Report):
                 )
             self.positive = self.classes[self._place(positive)]
 
-        counts = pd.Series(reference).value_counts().reindex(self.classes, fill_value=0).to_numpy()
+        seen = Counter(reference.tolist())
+        if not (counts := np.array([seen[label] for label in self.classes])).any():
+            raise ValueError(f"train's y has none of the labels {self.classes!r:.200}")
         commonest = np.full(self.rows, counts.argmax())
         self.constant = self.classes[counts.argmax()]
         self.accuracy = intervals.proportion(int(np.sum(predicted == self._truth)), self.rows)
@@ -68,7 +71,7 @@ class ClassificationReport(Report):
         self.metrics, self.baseline = self._of_labels(predicted), self._of_labels(commonest)
         self.calibration: pd.DataFrame | None = None
         if outcome.scores is not None and len(self.classes) > 1:
-            self._add_scores(outcome.scores, counts / max(1, int(counts.sum())))
+            self._add_scores(outcome.scores, counts / counts.sum())
         self.notes = list(self._warnings(predicted == self._truth, commonest == self._truth))
 
     def roc_curve(self, label: Any = None) -> pd.DataFrame:

@@ -22,6 +22,8 @@ from mlcore.creation import Array
 Metric = str | Callable[..., float] | None
 Interval = Callable[[float], Estimate]  # from the confidence
 POINT = 0.01
+# What a metric wants in place of labels, by scikit-learn's names for its second argument.
+_METHODS = {"y_proba": "predict_proba", "y_score": ("predict_proba", "decision_function")}
 
 
 class Measure:
@@ -75,7 +77,12 @@ class Scored(Measure):
                 f"metric must be the name of a scikit-learn scorer, or a function, not {metric!r}"
             )
         self._scorer = get_scorer(metric) if isinstance(metric, str) else _as_scorer(metric)
-        self._best = round(self._score([_perfect(one) for one in sample]), 9)
+        try:
+            self._best = round(self._score([_perfect(one) for one in sample]), 9)
+        except AttributeError as error:
+            if all(one.has_probabilities for one in sample):
+                raise
+            raise ValueError(f"metric={metric!r} needs more than the estimator gives: {error}") from error
         name = shown(metric if isinstance(metric, str) else getattr(metric, "__name__", "metric"))
         self.name = f"{self._best:g} - {name}" if self._best else name.removeprefix("neg_")
         self.is_share = self._best == 1
@@ -143,9 +150,14 @@ class Predictions(BaseEstimator):  # type: ignore[misc]
 
 def _as_scorer(function: Callable[..., float]) -> Any:
     """A scorer takes (estimator, x, y), and a metric takes (truth, prediction)."""
-    parameters = inspect.signature(function).parameters.values()
-    needed = sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters)
-    return function if needed == 3 else make_scorer(function)
+    parameters = inspect.signature(function).parameters
+    if (
+        sum(one.default is one.empty and one.kind <= one.POSITIONAL_OR_KEYWORD for one in parameters.values())
+        == 3
+    ):
+        return function
+    wanted = next((_METHODS[name] for name in parameters if name in _METHODS), "predict")
+    return make_scorer(function, response_method=wanted)
 
 
 def _picker(outcome: Outcome, rows: Array) -> Callable[[Array], Outcome]:

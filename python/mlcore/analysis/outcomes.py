@@ -135,10 +135,20 @@ def _ask(
     scores = method(x)
     if not isinstance(scores, list):  # several yes-or-no targets come as one column each
         scores = [np.asarray(scores)] if count == 1 else list(np.asarray(scores).T)
-    other = 1 if hasattr(estimator, "predict_proba") else 0
-    scores = [np.column_stack([other - one, one]) if one.ndim == 1 else one for one in scores]
-    # A column for each pair of classes, as an SVM may give, is of no use.
-    return predicted, [(one, s if s.shape[1] == len(one) else None) for one, s in zip(names, scores)]
+    is_margin = not hasattr(estimator, "predict_proba")
+    scores = [
+        np.column_stack([-one if is_margin else 1 - one, one]) if one.ndim == 1 else one for one in scores
+    ]
+    if count == 1 and is_margin and len(classes) > 2 and _is_pairwise(scores[0], classes, predicted[0]):
+        return predicted, [(classes, None)]
+    return predicted, list(zip(names, scores))
+
+
+def _is_pairwise(margins: Array, classes: Any, predicted: "pd.Series[Any]") -> bool:
+    """An SVM may give a margin for each pair of classes. With three, only the values show it."""
+    return (
+        margins.shape[1] != len(classes) or (np.asarray(classes)[margins.argmax(1)] == predicted).mean() < 0.8
+    )
 
 
 def _with_classes(outcome: Outcome, own: Any, scores: Array | None, has_probabilities: bool) -> Outcome:

@@ -48,18 +48,21 @@ def thumbnails(x: Any, rows: Array) -> list[Image.Image]:
         return [_fitted(some[i]) for i in range(len(some))]
     if not len(rows) or sparse.issparse(some) or np.ndim(some[:1]) not in (3, 4):
         return []
-    pixels = np.nan_to_num(np.asarray(some, np.float32), posinf=0, neginf=0)
-    if pixels.ndim == 3:
-        pixels = pixels[..., None]
-    elif pixels.shape[1] in _CHANNELS or pixels.shape[3] not in _CHANNELS:
-        pixels = pixels.transpose(0, 2, 3, 1)
-    pixels = pixels[..., :3] if pixels.shape[3] >= 3 else pixels[..., 0]
+    images = [_channels_last(np.nan_to_num(np.asarray(one, np.float32), posinf=0, neginf=0)) for one in some]
     # One stretch for all, so that a dark image still looks dark.
-    low, high = min(0, pixels.min()), max(1, pixels.max())
-    high = 255 if np.asarray(some).dtype == np.uint8 and high > 16 else high
+    low, high = min(0, *(one.min() for one in images)), max(1, *(one.max() for one in images))
     return [
-        _fitted(Image.fromarray(np.rint((one - low) / (high - low) * 255).astype(np.uint8))) for one in pixels
+        _fitted(Image.fromarray(np.rint((one - low) / (high - low) * 255).astype(np.uint8))) for one in images
     ]
+
+
+def _channels_last(image: Array) -> Array:
+    """(h, w) or (h, w, 3)."""
+    if image.ndim == 2:
+        return image
+    if image.shape[0] in _CHANNELS or image.shape[2] not in _CHANNELS:
+        image = image.transpose(1, 2, 0)
+    return image[..., :3] if image.shape[2] >= 3 else image[..., 0]
 
 
 def _fitted(image: Image.Image) -> Image.Image:
