@@ -146,9 +146,9 @@ def _ask(
 
 def _is_pairwise(margins: Array, classes: Any, predicted: "pd.Series[Any]") -> bool:
     """An SVM may give a margin for each pair of classes. With three, only the values show it."""
-    return (
-        margins.shape[1] != len(classes) or (np.asarray(classes)[margins.argmax(1)] == predicted).mean() < 0.8
-    )
+    if margins.shape[1] != len(classes):
+        return True
+    return bool(np.mean(np.asarray(classes)[margins.argmax(1)] == predicted) < 0.8)
 
 
 def _with_classes(outcome: Outcome, own: Any, scores: Array | None, has_probabilities: bool) -> Outcome:
