@@ -114,7 +114,11 @@ def _alarms(populations: dict[str, _Stored], draws: int) -> Iterator[Row]:
         *(("MNIST", None, sizes) for sizes in [(100, 100), (1000, 1000), (10_000, 10_000), (100, 10_000)]),
         *(("MNIST", None, sizes) for sizes in [(10_000, 100), (2000,) * 4]),
         ("MNIST", macro_f1, (500, 500)),
-        *(("housing", None, sizes) for sizes in [(100, 100), (1000, 1000), (100, 2000)]),
+        *(
+            ("housing", None, sizes)
+            for sizes in [(100, 100), (1000, 1000), (100, 2000), (2000, 100), (30, 1000)]
+        ),
+        ("housing", "neg_mean_squared_error", (100, 2000)),
     ]
     for name, metric, sizes in cases:
         if stored := populations.get(name):
@@ -166,7 +170,7 @@ def _covered(name: str, figure: str, size: int, truth: float, estimates: list[An
 def _suspects(images: Array, y: Array, seeds: int) -> Iterator[Row]:
     flat = images.reshape(len(images), -1)
     models = {
-        "Classifier() on images": (mlcore.Classifier(random_state=0), images),
+        "LeNet-5, 10 epochs": (mlcore.Classifier("lenet5", epochs=10, random_state=0), images),
         "LogisticRegression": (LogisticRegression(C=0.05, max_iter=300), flat),
     }
     for name, (model, x) in models.items():

@@ -100,6 +100,16 @@ def test_regression_does_not_depend_on_the_units(echo, rng):
         assert [gap.stands_out for gap in found.gaps] == [False, True]
 
 
+def test_a_small_set_that_happens_to_lack_the_rare_large_losses_is_no_gap(echo, rng):
+    def examples(rows, size):
+        return size * rng.uniform(0.9, 1.1, (rows, 1)), np.zeros(rows)
+
+    small, large = examples(30, 1), examples(1000, 1)
+    large[0][:20] = 10  # thirty rows miss these more often than not
+    assert mlcore.diagnose(echo, small, large).largest_gap is None
+    assert mlcore.diagnose(echo, small, examples(1000, 1.2)).largest_gap == "variance"
+
+
 @pytest.mark.usefixtures("few_resamples")
 def test_any_metric_becomes_an_error(rng):
     x = rng.normal(size=(200, 2))

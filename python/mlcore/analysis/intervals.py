@@ -40,6 +40,11 @@ class Estimate:
         above = math.hypot(self.high - self.value, other.value - other.low)
         return Estimate(value, value - below, value + above)
 
+    def at_least_as_wide(self, other: "Estimate", scale: float) -> "Estimate":
+        """Reaches each way no less than `scale` times as far as `other` does."""
+        low, high = (self.value + scale * (end - other.value) for end in (other.low, other.high))
+        return Estimate(self.value, min(self.low, low), max(self.high, high))
+
     def through(self, function: Callable[[float], float]) -> "Estimate":
         """The estimate of a monotonic function of the figure."""
         return Estimate(function(self.value), *sorted([function(self.low), function(self.high)]))

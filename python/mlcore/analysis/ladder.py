@@ -79,7 +79,12 @@ class Ladder(Report):
         wide = {name: one(self.gap_confidence) for name, one in rungs.items()} if is_wider else self.errors
         self.gaps = []
         for start, end in itertools.pairwise(rungs):
-            size = wide[end] - wide[start]
+            ends = {name: wide[name] for name in (start, end)}
+            if measure.is_resampled and start != "human":
+                # A small set may lack the rare, large losses that a larger one shows, and so seem surer than it is.
+                small, large = sorted(ends, key=rows.__getitem__)
+                ends[small] = wide[small].at_least_as_wide(wide[large], math.sqrt(rows[large] / rows[small]))
+            size = ends[end] - ends[start]
             is_large = size.value >= tolerance or math.isclose(size.value, tolerance)
             self.gaps.append(Gap(start, end, _causes(start, end), size, size.low > 0 and is_large))
         standing = (gap for gap in self.gaps if gap.stands_out)

@@ -32,6 +32,7 @@ class Measure:
     def __init__(self, sample: list[Outcome]) -> None:
         self.is_share = sample[0].classes is not None
         self.name = "error" if self.is_share else "RMSE"
+        self.is_resampled = not self.is_share or len(sample) > 1
         # Where the error has units, a point is a hundredth of a constant's.
         self.point = POINT if self.is_share else POINT * self._error([_constant(one) for one in sample])
 
@@ -85,7 +86,7 @@ class Scored(Measure):
             raise ValueError(f"metric={metric!r} needs more than the estimator gives: {error}") from error
         name = shown(metric if isinstance(metric, str) else getattr(metric, "__name__", "metric"))
         self.name = f"{self._best:g} - {name}" if self._best else name.removeprefix("neg_")
-        self.is_share = self._best == 1
+        self.is_share, self.is_resampled = self._best == 1, True
         has_units = sample[0].classes is None and not self.is_share
         self.point = POINT * self._error([_constant(one) for one in sample]) if has_units else POINT
 
