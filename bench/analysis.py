@@ -171,7 +171,7 @@ def _suspects(images: Array, y: Array, seeds: int) -> Iterator[Row]:
     flat = images.reshape(len(images), -1)
     models = {
         "LeNet-5, 10 epochs": (mlcore.Classifier("lenet5", epochs=10, random_state=0), images),
-        "LogisticRegression": (LogisticRegression(C=0.05, max_iter=300), flat),
+        "LogisticRegression": (LogisticRegression(alpha=20, max_iter=300), flat),
     }
     for name, (model, x) in models.items():
         found, restored, start = [], [], perf_counter()
