@@ -59,9 +59,10 @@ def test_more_gaps_get_wider_intervals(ladder):
 @pytest.mark.parametrize("errors", [(0.01, None, 0.1), (0.01, None, None, 0.1)])
 def test_without_train_dev(ladder, errors):
     found = ladder(*errors)
-    assert (found.largest_gap, found.causes) == ("variance", ("variance", "data mismatch"))
+    assert (found.largest_gap, found.causes) == ("variance or data mismatch", ("variance", "data mismatch"))
     assert "Without a train-dev set, variance and data mismatch can't be told apart" in str(found)
     assert "pass human_error" in str(found)
+    assert found.to_dict()["largest_gap"] == "variance or data mismatch"
 
 
 def test_other_missing_rungs(ladder):
@@ -128,7 +129,11 @@ def test_any_metric_becomes_an_error(rng):
     ]:
         found = mlcore.diagnose(model, (x, y), dev=(-x, y), metric=metric)
         train = found.errors["train"]
-        assert (found.metric, train.value, found.largest_gap) == (name, pytest.approx(error), "variance")
+        assert (found.metric, train.value, found.largest_gap) == (
+            name,
+            pytest.approx(error),
+            "variance or data mismatch",
+        )
         assert train.low < train.value < train.high
 
 
@@ -168,3 +173,16 @@ def test_bad_input(echo, wrong_in, ladder):
     ]:
         with pytest.raises(ValueError, match=message):
             ladder(0.1, **options)
+
+
+def test_labels_that_are_spelt_differently_in_one_set(told):
+    x = np.tile([[0.9, 0.1], [0.2, 0.8]], (20, 1))
+    found = mlcore.diagnose(told(["no", "yes"]), None, (x, ["no", "yes"] * 20), (x, ["no.", "yes"] * 20))
+    assert (
+        found.notes[-1]
+        == "The dev set has labels that the model was not trained on, which count as errors: no.."
+    )
+
+
+def test_a_training_error_below_human_level(ladder):
+    assert "train error is below human level" in ladder(0, 0.1, human_error=0.1).notes[0]

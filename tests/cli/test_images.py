@@ -1,5 +1,7 @@
 import shutil
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +26,7 @@ def test_a_folder_of_classes(shell, rng):
     assert (result["test_rows"], result["score"]) == (6, 1)
     assert result["baselines"] == {"linear": 1, "constant": 0.5}
     assert "['green'] have no photos" in result["notes"][0]
-    assert shell.json("evaluate", "paint.mlcore", "paint")["test_rows"] == 6
+    assert shell.json("evaluate", "paint.mlcore", "paint")["rows"] == 6
     assert shell("predict", "paint.mlcore", "paint/red/3.png") == "file,label\n3.png,red\n"
     shutil.copy("paint/red/3.png", "paint/blue/=a.png")
     written = shell.predict("paint.mlcore", "paint/blue")
@@ -40,8 +42,17 @@ def test_its_own_test_set_and_copied_photos(shell, rng, data):
     result = shell.train(data)
     assert (result["summary"]["rows"], result["test_rows"], result["test_set"]) == (10, 5, "from paint/val")
     assert result["notes"] == ["paint/test is not used: its photos have no classes"]
-    assert result["warnings"][0].startswith("1 of the 5 test images is duplicated")
-    assert shell.json("evaluate", result["model"], "paint")["test_rows"] == 5
+    assert result["warnings"][-1].startswith("The training set also has 1 of the 5 test rows")
+    assert shell.json("evaluate", result["model"], "paint")["rows"] == 5
+    assert result["warnings"][-1] == shell.json("evaluate", result["model"], "paint")["notes"][-1].replace(
+        "evaluated", "test"
+    )
+    assert shell.json("diagnose", result["model"], data)["rows"] == {"train": 10, "dev": 5}
+    assert shell.json("diagnose", result["model"], data, "--dev", "paint/val")["rows"] == {
+        "train": 10,
+        "dev": 5,
+    }
+    assert shell.json("diagnose", result["model"], "--train", data)["rows"] == {"train": 10}
 
 
 def test_a_competitions_test_photos_are_passed_over(shell, rng):
@@ -57,6 +68,7 @@ def test_out_replaces_an_earlier_result_but_no_photo(shell, rng):
     for _ in range(2):
         shell.train("paint", "--out", "paint/model.mlcore")
         shell("predict", "paint/model.mlcore", "paint", "--out", "paint/labels.csv")
+        shell("evaluate", "paint/model.mlcore", "paint", "--report", "paint/report.html")
     for words in (["train"], ["predict", "paint/model.mlcore"]):
         assert "would overwrite an input" in shell.mistake(*words, "paint", "--out", "paint/red/0.png")
 
@@ -90,7 +102,16 @@ def test_mnist_files(shell, rng):
     assert shell.predict("idx.mlcore", "idx")["label"] == ["0", "7"] * 3
     Path("scans/7").mkdir(parents=True)
     Image.new("L", (12, 12), 230).save("scans/7/a.png")
-    assert shell.json("evaluate", "idx.mlcore", "scans")["score"] == 1
+    assert shell.json("evaluate", "idx.mlcore", "scans")["accuracy"]["value"] == 1
+    assert shell.json("diagnose", "idx.mlcore", "idx", "--dev", "scans")["rows"] == {
+        "train": 40,
+        "dev": 1,
+        "test": 6,
+    }
+    for folder, classes in {"scans/3": [0, 3, 7], "scans/other": ["0", "3", "7", "other"]}.items():
+        shutil.copytree("scans/7", folder)
+        report = shell.json("evaluate", "idx.mlcore", "scans")
+        assert (report["classes"], report["accuracy"]["value"]) == (classes, 1 / (len(classes) - 1))
 
 
 def test_cifar_files(shell, rng):
@@ -116,3 +137,15 @@ def test_mistakes(shell, rng):
         assert hint in shell.mistake("train", *words.split())
     Path("paint/red/1.png").write_text("no photo")
     assert "1.png is corrupt" in shell.mistake("train", "paint", "--model", "linear")
+
+
+def test_train_loads_no_reports(shell, rng):
+    fill("paint/train", 2, rng)
+    fill("paint/val", 1, rng)
+    code = (
+        "import sys, mlcore.cli; mlcore.cli.main('train paint --model linear'.split()); print(*sys.modules)"
+    )
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"mlcore.analysis.report", "mlcore.data.splits", "matplotlib", "sklearn.tree"} & set(loaded)

@@ -86,7 +86,7 @@ def test_a_model_fitted_in_python(shell, fruit, has_names):
     mlcore.Regressor("linear", l2=0).fit(x, y).save("m.mlcore")
     _, predicted = shell.predict("m.mlcore", "t.csv").values()
     np.testing.assert_allclose(np.array(predicted, float), y, rtol=1e-3)
-    assert shell.json("evaluate", "m.mlcore", "t.csv")["score"] == pytest.approx(1)
+    assert shell.json("evaluate", "m.mlcore", "t.csv")["r2"]["value"] == pytest.approx(1)
     assert "predicts numbers" in shell.mistake("predict", "m.mlcore", "t.csv", "--proba")
 
 

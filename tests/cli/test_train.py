@@ -2,11 +2,9 @@ import shlex
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import mlcore
-from mlcore.cli.jobs import scores
 
 
 def test_it_prints_its_choices_the_scores_and_a_command_that_works(shell, fruit):
@@ -14,9 +12,9 @@ def test_it_prints_its_choices_the_scores_and_a_command_that_works(shell, fruit)
     assert lines[0] == "task: classify 'label': text with 2 values"
     assert {"rows: 80", "dropped id: an id", "test set: 20 rows, held out with seed 0"} < set(lines)
     assert [" ".join(line.split()) for line in lines[-6:-1]] == [
-        "model 1.000 0.839 to 1.000",
-        "linear 1.000 0.839 to 1.000",
-        "constant 0.600 0.387 to 0.781",  # so the fifth is stratified
+        "model 1.000 0.832 to 1.000",
+        "linear 1.000 0.832 to 1.000",
+        "constant 0.600 0.361 to 0.809",  # so the fifth is stratified
         "",
         "saved fruit.mlcore",
     ]
@@ -61,7 +59,7 @@ def test_the_target_decides_the_task(shell, fruit, values, flags, task):
     fruit.assign(label=values).to_csv("fruit.csv", index=False)
     result = shell.train("fruit.csv", *flags)
     assert result["task"] == task
-    assert shell.json("evaluate", "fruit.mlcore", "fruit.csv")["score"] == result["score"]
+    assert shell.json("evaluate", "fruit.mlcore", "fruit.csv")[result["metric"]]["value"] == result["score"]
 
 
 def test_rows_without_a_target_are_counted_and_a_lone_class_is_learnt(shell, fruit):
@@ -81,7 +79,7 @@ def test_a_pattern_gives_several_targets_with_unknown_labels(shell, fruit):
     written = shell.predict("f.mlcore", "f.csv", "--proba")
     assert list(written)[:5] == ["id", "is_pear", "p_is_pear_0", "p_is_pear_1", "is_apple"]
     assert written["is_pear"] == list(map(str, is_pear))
-    assert "mean of targets" in shell("evaluate", "f.mlcore", "f.csv")
+    assert "Mean accuracy 100.00%" in shell("evaluate", "f.mlcore", "f.csv")
 
 
 @pytest.mark.parametrize("target", ["label", "width"])
@@ -89,7 +87,7 @@ def test_a_column_that_gives_the_target_away(shell, fruit, target):
     clue = fruit["label"].str.upper() if target == "label" else np.log(fruit["width"])
     fruit.assign(**{"a clue": clue}).to_csv("fruit.csv", index=False)
     result = shell.train("fruit.csv", "--target", target)
-    assert result["warnings"][0].startswith(f"'a clue' alone gives the target {target!r} away")
+    assert result["warnings"][0].startswith("The column a clue alone gives the target away")
     assert result["next"].endswith("--drop 'a clue'")
     shell(*shlex.split(result["next"])[1:])
     assert '"warnings": []' in shell.out
@@ -99,14 +97,13 @@ def test_duplicated_test_rows_are_found_whatever_their_ids(shell, fruit):
     test = fruit[:10].assign(id="new", width=[*fruit["width"][:3], *fruit["width"][3:10] + 0.001])
     test.to_csv("test.csv", index=False)
     warnings = shell.train("fruit.csv", "--test", "test.csv")["warnings"]
-    assert (
-        warnings[0] == "3 of the 10 test rows are duplicated in training; on the others, the score is 1.000"
-    )
+    assert warnings[-1].startswith("The training set also has 3 of the 10 test rows")
+    assert warnings[-1].endswith("On the others, the accuracy is 1.000.")
 
 
 def test_a_model_no_better_than_a_constant(shell, fruit):
-    (warning,) = shell.train("fruit.csv", "--drop", "length")["warnings"]
-    assert "no better than a constant" in warning
+    warnings = shell.train("fruit.csv", "--drop", "length")["warnings"]
+    assert warnings[0] == "The accuracy is not clearly better than that of a constant, apple."
 
 
 def test_other_spellings_and_units_are_pointed_out(shell, fruit):
@@ -127,25 +124,13 @@ def test_evaluate_scores_no_training_rows_without_saying_so(shell, fruit):
     trained = shell.train("fruit.csv", "--target", "width")
     fruit.to_excel("same.xlsx", index=False)
     again = shell.json("evaluate", "fruit.mlcore", "same.xlsx")
-    assert (again["score"], again["interval"], again["test_rows"]) == (
-        trained["score"],
-        trained["interval"],
-        20,
-    )
+    assert [*again["r2"].values(), again["rows"]] == [
+        pytest.approx(one) for one in (trained["score"], *trained["interval"], 20)
+    ]
     fruit[:50].to_csv("other.csv", index=False)
-    assert shell.json("evaluate", "fruit.mlcore", "other.csv")["test_rows"] == 50
+    assert shell.json("evaluate", "fruit.mlcore", "other.csv")["rows"] == 50
     shell.train("fruit.csv", "--test", "other.csv", "--out", "all.mlcore")
     assert "was trained on these rows" in shell("evaluate", "all.mlcore", "fruit.csv")
-
-
-def test_intervals(rng):
-    hits = scores.score(pd.DataFrame({"y": [1] * 100}), (np.arange(100) >= 20).astype(int), True)
-    assert (hits.mean.value, *hits.mean.interval) == pytest.approx((0.8, 0.7112, 0.8666), abs=1e-4)
-    # With unit signal and unit noise, R² is 1/2 and has a standard error of 1 / sqrt(2 n).
-    signal, noise = rng.standard_normal((2, 5000))
-    fit = scores.score(pd.DataFrame({"y": 1e9 + signal + noise}), 1e9 + signal, False).mean
-    assert fit.value == pytest.approx(0.5, abs=0.03)
-    assert fit.interval == pytest.approx((fit.value - 0.0196, fit.value + 0.0196), abs=0.003)
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn import metrics
 
-from mlcore.analysis import intervals, plots
+from mlcore.analysis import intervals, plots, scoring
+from mlcore.analysis.display import number, shown, some_of
 from mlcore.analysis.intervals import Estimate
 from mlcore.analysis.outcomes import Outcome
-from mlcore.analysis.report import Block, Points, Report, Table, number, shown
+from mlcore.analysis.report import Block, Points, Report, Table
 from mlcore.creation import Array
 from mlcore.nn import arguments
 
@@ -61,9 +61,9 @@ class ClassificationReport(Report):
         seen = Counter(reference.tolist())
         if not (counts := np.array([seen[label] for label in self.classes])).any():
             raise ValueError(f"train's y has none of the labels {self.classes!r:.200}")
-        commonest = np.full(self.rows, counts.argmax())
-        self.constant = self.classes[counts.argmax()]
-        self.accuracy = intervals.proportion(int(np.sum(predicted == self._truth)), self.rows)
+        self.constant = scoring.constant(reference[np.isin(reference, outcome.classes)], is_labels=True)
+        commonest = np.full(self.rows, self._place(self.constant))
+        self.accuracy = scoring.score(outcome)
         self.per_class = self._by_class(predicted)
         self.confusion = pd.crosstab(
             pd.Series(outcome.truth, name="label"), pd.Series(outcome.predicted, name="prediction")
@@ -72,7 +72,7 @@ class ClassificationReport(Report):
         self.calibration: pd.DataFrame | None = None
         if outcome.scores is not None and len(self.classes) > 1:
             self._add_scores(outcome.scores, counts / counts.sum())
-        self.notes = list(self._warnings(predicted == self._truth, commonest == self._truth))
+        self.notes = [*scoring.doubts(outcome, self.constant), *self._warnings()]
 
     def roc_curve(self, label: Any = None) -> pd.DataFrame:
         """For one class against the rest: false_positive_rate, recall and threshold."""
@@ -172,16 +172,12 @@ class ClassificationReport(Report):
         misses = (table["probability"] - table["observed"]).abs()
         self.metrics["calibration_error"] = float(np.average(misses, weights=table["rows"]))
 
-    def _warnings(self, is_right: Array, constant_is_right: Array) -> Iterator[str]:
-        # McNemar's exact test: only the rows that just one of the two gets right tell them apart.
-        wins = is_right[is_right != constant_is_right]
-        if not len(wins) or stats.binomtest(int(wins.sum()), len(wins), alternative="greater").pvalue > 0.025:
-            yield f"The accuracy is not clearly better than that of a constant, {shown(self.constant)}."
+    def _warnings(self) -> Iterator[str]:
         if self._outcome.unseen:
-            yield f"The model was not trained on these labels: {_listed(list(self._outcome.unseen))}."
+            yield f"The model was not trained on these labels: {some_of(list(self._outcome.unseen))}."
         missed = self.per_class[self.per_class["precision"].isna() & (self.per_class["rows"] > 0)].index
         if never := [label for label in missed if label not in self._outcome.unseen]:
-            yield f"The model never predicts these labels: {_listed(never)}."
+            yield f"The model never predicts these labels: {some_of(never)}."
 
     def _title(self) -> str:
         return f"Classification of {self.rows:,} rows"
@@ -263,7 +259,3 @@ class ClassificationReport(Report):
 
 def _spelt(name: str) -> str:
     return name.replace("_", " ").replace("f1", "F1").replace("roc auc", "ROC AUC")
-
-
-def _listed(labels: list[Any]) -> str:
-    return ", ".join(map(shown, labels[:10])) + (f" and {len(labels) - 10} more" if labels[10:] else "")

@@ -5,36 +5,43 @@ from typing import Any
 
 import numpy as np
 
-from mlcore.analysis import leaks, plots
+from mlcore.analysis import leaks, plots, scoring
 from mlcore.analysis.classification import ClassificationReport
+from mlcore.analysis.display import number, shown, some_of
 from mlcore.analysis.intervals import Estimate
-from mlcore.analysis.outcomes import labels, observe, pair, targets
+from mlcore.analysis.observation import inputs_used, labels, observe, pair, targets
 from mlcore.analysis.regression import RegressionReport
-from mlcore.analysis.report import Block, Points, Report, Table, number, shown
+from mlcore.analysis.report import Block, Points, Report, Table
 from mlcore.estimators.quantities import as_quantities
 
 Single = ClassificationReport | RegressionReport
 
 
 class TargetsReport(Report):
-    """What `evaluate` returns for a 2-D `y`. `targets` has each one's own report, by name."""
+    """What `evaluate` returns for a 2-D `y`. `targets` has each one's own report, by name.
 
-    def __init__(self, reports: dict[str, Single]) -> None:
-        self.targets = reports
+    `score` is their mean accuracy or R², with its interval.
+    """
+
+    def __init__(self, reports: dict[str, Single], score: Estimate) -> None:
+        self.targets, self.score = reports, score
         self.notes = [f"{shown(name)}: {note}" for name, one in reports.items() for note in one.notes]
         self.metric = "accuracy" if isinstance(next(iter(reports.values())), ClassificationReport) else "r2"
         self._spelt, self._spec = ("accuracy", ".2%") if self.metric == "accuracy" else ("R²", ".3f")
         self._scores: list[Estimate] = [getattr(one, self.metric) for one in reports.values()]
         self._constants = [one.baseline[self.metric] for one in reports.values()]
-        self.metrics = {self.metric: float(np.mean([score.value for score in self._scores]))}
-        self.baseline = {self.metric: float(np.mean(self._constants))}
+        defined = [one for one in self._constants if not np.isnan(one)]
+        self.metrics = {self.metric: score.value}
+        self.baseline = {self.metric: float(np.mean(defined or np.nan))}
 
     def _title(self) -> str:
         return f"Evaluation of {len(self.targets):,} targets"
 
     def _blocks(self) -> Iterator[Block]:
-        model, constant = (number(one[self.metric], self._spec) for one in (self.metrics, self.baseline))
-        yield f"Mean {self._spelt} {model}. Constants give {constant}."
+        yield (
+            f"Mean {self._spelt} {number(self.score, self._spec)}, with its 95% interval. "
+            f"Constants give {number(self.baseline[self.metric], self._spec)}."
+        )
         rows = [
             [shown(name), f"{report.rows:,}", number(score, self._spec), number(constant, self._spec)]
             for (name, report), score, constant in zip(self.targets.items(), self._scores, self._constants)
@@ -43,8 +50,9 @@ class TargetsReport(Report):
         yield Points("Warnings", self.notes)
 
     def _fields(self) -> dict[str, Any]:
-        names = ("metrics", "baseline", "targets", "notes")
-        return {"task": "several targets", **{name: getattr(self, name) for name in names}}
+        names = ("score", "metrics", "baseline", "notes")
+        each = {name: one.to_dict() for name, one in self.targets.items()}
+        return {"task": "several targets", **{name: getattr(self, name) for name in names}, "targets": each}
 
     def _draw(self, figure: Any) -> None:
         ax = plots.bars(figure, dict(zip(self.targets, self._scores)), self._spelt, self.metric == "accuracy")
@@ -71,22 +79,25 @@ def evaluate(
     ('75% (19% to 99%)', 0.5)
     """
     seen = None if train is None else targets(estimator, *pair("train", train))
-    outcomes, names = observe(estimator, x, y), targets(estimator, x, y).columns
+    outcomes, truth = observe(estimator, x, y), targets(estimator, x, y)
+    names, inputs = truth.columns, inputs_used(estimator, x)
+    learnt = inputs if train is None else inputs_used(estimator, train[0])
     if seen is not None and seen.shape[1] != len(names):
         raise ValueError(f"y has {len(names)} targets, but train's y has {seen.shape[1]}")
     reports: dict[str, Single] = {}
     for outcome in outcomes:
-        known = None if seen is None else seen.iloc[:, names.tolist().index(outcome.name)].dropna()
+        target = (truth if seen is None else seen).iloc[:, names.tolist().index(outcome.name)]
         if outcome.classes is not None:
-            reference = outcome.truth if known is None else labels(known)
-            reports[outcome.name] = ClassificationReport(outcome, reference, positive)
+            reports[outcome.name] = ClassificationReport(outcome, labels(target.dropna()), positive)
         elif positive is not None:
             raise ValueError(f"positive={positive!r} is for classifiers, but the estimator is a regressor")
         else:
-            reference = outcome.truth if known is None else as_quantities(known.to_frame())[:, 0]
+            reference = as_quantities(target.dropna().to_frame())[:, 0]
             reports[outcome.name] = RegressionReport(outcome, reference)
-        reports[outcome.name].notes += leaks.giveaways(x, outcome)
-    report = TargetsReport(reports) if len(names) > 1 else reports[outcomes[0].name]
+        reports[outcome.name].notes += leaks.giveaways(learnt, target, outcome.classes is not None).values()
+    report = TargetsReport(reports, scoring.mean_score(outcomes)) if len(names) > 1 else reports[names[0]]
+    if unknown := [name for name in names if name not in reports]:
+        report.notes.append(f"These targets have no known value, and are left out: {some_of(unknown)}.")
     if train is not None:
-        report.notes += leaks.copies(train[0], {"evaluated": x})
+        report.notes += leaks.copies(leaks.find_copies(learnt, [inputs])[0], "evaluated", outcomes)
     return report

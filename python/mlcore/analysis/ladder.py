@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from mlcore.analysis import leaks, measures, plots
+from mlcore.analysis.display import number, some_of
 from mlcore.analysis.intervals import CONFIDENCE, Estimate
 from mlcore.analysis.measures import Interval, Measure, Metric
-from mlcore.analysis.outcomes import observe, pair
-from mlcore.analysis.report import Block, Points, Report, Table, number
+from mlcore.analysis.observation import inputs_used, observe, pair
+from mlcore.analysis.report import Block, Points, Report, Table
 from mlcore.data.splits import count_rows
 
 Pair = tuple[Any, Any]
@@ -31,7 +32,7 @@ _REMEDIES = {
         "Start from a pretrained model, or use fewer inputs.",
     ],
     "data mismatch": [
-        "Go through the dev set's mistakes with error_sheet, to see how it differs from the training set.",
+        "Go through the dev set's mistakes with mlcore.error_sheet, to see how it differs from the training set.",
         "Collect training rows that are like the dev set's, or synthesise them, with varied noise.",
     ],
     "dev overfitting": [
@@ -59,7 +60,9 @@ class Ladder(Report):
         errors, rows: by rung ("human", "train", "train_dev", "dev", "test"), the error and the set's size.
         gaps: between each rung and the next one that was given.
         largest_gap: "avoidable bias", "variance", "data mismatch" or "dev overfitting", for the largest gap that
-            stands out, or None. If missing rungs leave several `causes`, it is the first of them.
+            stands out, or None. If missing rungs leave several causes, it names them all, as in
+            "variance or data mismatch", and so equals none of the four.
+        causes: that gap's possible causes, as a tuple.
         remedies: what to try, as sentences.
     """
 
@@ -90,7 +93,7 @@ class Ladder(Report):
         standing = (gap for gap in self.gaps if gap.stands_out)
         self._largest = max(standing, key=lambda gap: gap.size.value, default=None)
         self.causes = self._largest.causes if self._largest else ()
-        self.largest_gap = self.causes[0] if self.causes else None
+        self.largest_gap = _joined(self.causes, "or") if self.causes else None
         self.remedies = [remedy for cause in self.causes for remedy in _REMEDIES[cause]]
         self.notes = list(self._limits())
 
@@ -107,7 +110,14 @@ class Ladder(Report):
                     + " If all the sets are drawn alike, there is no mismatch."
                     * ("data mismatch" in gap.causes)
                 )
-            if gap.size.high < 0 and -gap.size.value >= self.tolerance and gap.start != "human":
+            if gap.size.high >= 0 or -gap.size.value < self.tolerance:
+                continue
+            if gap.start == "human":
+                yield (
+                    f"The {_RUNGS[gap.end]} error is below human level: "
+                    "the model may have memorised rows, or human_error is too high."
+                )
+            else:
                 yield f"The {_RUNGS[gap.end]} set is easier than the {_RUNGS[gap.start]} set: they aren't drawn alike."
 
     def _number(self, value: float | Estimate) -> str:
@@ -212,10 +222,17 @@ def diagnose(
     rungs |= {name: measure.interval(one) for name, one in outcomes.items()}
     rows = {name: count_rows(x) for name, (x, _) in sets.items()}
     ladder = Ladder(rungs, rows, measure, measure.point if tolerance is None else tolerance)
+    for name, found in outcomes.items():
+        if unseen := list(dict.fromkeys(label for one in found for label in one.unseen)):
+            ladder.notes.append(
+                f"The {_RUNGS[name]} set has labels that the model was not trained on, which count as errors: "
+                f"{some_of(unseen)}."
+            )
+    inputs = {name: inputs_used(estimator, x) for name, (x, _) in sets.items()}
     if train is not None:
-        ladder.notes += leaks.copies(
-            train[0], {_RUNGS[name]: x for name, (x, _) in sets.items() if name != "train"}
-        )
+        marks = leaks.find_copies(inputs.pop("train"), list(inputs.values()))
+        for name, is_copy in zip(inputs, marks):
+            ladder.notes += leaks.copies(is_copy, _RUNGS[name])
     return ladder
 
 

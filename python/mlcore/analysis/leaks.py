@@ -2,90 +2,115 @@
 
 import hashlib
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from mlcore.analysis import scoring
+from mlcore.analysis.display import number, shown
 from mlcore.analysis.outcomes import Outcome
-from mlcore.analysis.report import shown
 from mlcore.creation import Array
 from mlcore.data.photos import Photos
 
-_LEAST_ROWS = 60
-_MOST_ROWS = 2000
-_MOST_COLUMNS = 200
-_LEAST_MISSES = 10  # by the constant. With fewer, a column could avoid them by luck
-_GIVEAWAY = 0.02  # of the constant's loss
+_SAMPLE = 5000  # rows
+_UNEXPLAINED = 0.03  # a column that leaves less of the target's variation than this gives it away
+_EVIDENCE = 15  # changes of class among shuffled rows. With fewer, a column may sort them by chance
 
 
-def giveaways(x: Any, outcome: Outcome) -> list[str]:
-    """A warning for each of a DataFrame's columns from which a tree predicts the target almost perfectly."""
-    if (
-        not isinstance(x, pd.DataFrame)
-        or not 1 < x.shape[1] <= _MOST_COLUMNS
-        or len(outcome.rows) < _LEAST_ROWS
-    ):
+def giveaways(x: Any, target: "pd.Series[Any]", is_labels: bool) -> dict[Any, str]:
+    """By column of a DataFrame: a warning that it gives the target away.
+
+    Sorted by such a column, neighbouring rows agree on the target far better than shuffled ones do.
+    """
+    if not isinstance(x, pd.DataFrame):
+        return {}
+    sample = np.random.default_rng(0).permutation(np.flatnonzero(target.notna()))[:_SAMPLE]
+    ranks = _ranks(target.iloc[sample])
+
+    def roughness(ordered: Array) -> float:
+        """Beyond the steps that the best order has too."""
+        steps = np.diff(ordered)
+        return float((steps != 0 if is_labels else steps**2).sum() - ordered.max())
+
+    if len(ranks) < 2 * _EVIDENCE or (shuffled := roughness(ranks)) < _EVIDENCE:
+        return {}
+    return {
+        name: f"The column {shown(name)} alone gives the target away. Drop it if it won't be known in real use."
+        for name, column in x.iloc[sample].items()
+        if roughness(ranks[_ranks(column).argsort(stable=True)]) < _UNEXPLAINED * shuffled
+    }
+
+
+def copies(is_copy: Array, name: str, outcomes: list[Outcome] | None = None) -> list[str]:
+    """A warning if the named set has rows that training has too and, given outcomes, the score on its others."""
+    if not is_copy.any():
         return []
-    some = outcome.at(np.random.default_rng(0).permutation(len(outcome.rows))[:_MOST_ROWS])
-    is_quantity, half = some.classes is None, len(some.rows) // 2
-    # Ranks, so that a few huge values neither hide a giveaway nor make one.
-    y = pd.Series(some.truth).rank().to_numpy() if is_quantity else some.codes(some.truth)
-
-    def loss(predicted: Any) -> float:
-        return float(np.sum((y[half:] - predicted) ** 2 if is_quantity else y[half:] != predicted))
-
-    constant = loss(y[half:].mean() if is_quantity else pd.Series(y[half:]).mode()[0])
-    if constant < _LEAST_MISSES:
-        return []
-    tree, notes = (DecisionTreeRegressor if is_quantity else DecisionTreeClassifier)(random_state=0), []
-    for name, column in x.iloc[some.rows].items():
-        codes = pd.factorize(column if column.dtype.kind in "biufmM" else column.astype(str), sort=True)[0]
-        if loss(tree.fit(codes[:half, None], y[:half]).predict(codes[half:, None])) <= _GIVEAWAY * constant:
-            notes.append(
-                f"The column {shown(name)} alone gives the target away. Drop it if it won't be known in real use."
-            )
-    return notes
+    text = (
+        f"The training set also has {is_copy.sum():,} of the {len(is_copy):,} {name} rows "
+        f"({is_copy.mean():.1%}). If those are copies, and not just alike, the error is too low."
+    )
+    others = [one.at(~is_copy[one.rows]) for one in outcomes or [] if not is_copy[one.rows].all()]
+    if not np.isnan(value := scoring.mean_value(others)):
+        metric = "R²" if others[0].classes is None else "accuracy"
+        text += f" On the others, the {metric} is {number(value, '.3f')}."
+    return [text]
 
 
-def copies(train: Any, others: dict[str, Any]) -> list[str]:
-    """A warning for each of the named sets in which some rows have exactly the inputs of a training row."""
-    seen, notes = _fingerprints(train) if others else [], []
-    for name, x in others.items():
-        if (repeats := pd.Series(_fingerprints(x)).isin(seen)).any():
-            notes.append(
-                f"The training set also has {repeats.sum():,} of the {len(repeats):,} {name} rows "
-                f"({repeats.mean():.1%}). If those are copies, and not just alike, the error is too low."
-            )
-    return notes
+def find_copies(train: Any, others: list[Any]) -> list[Array]:
+    """For each of the other sets, marks the rows that have exactly the inputs of a training row."""
+
+    def by_name(x: Any) -> Array:
+        return fingerprints(
+            x.iloc[:, np.argsort(x.columns.astype(str))] if isinstance(x, pd.DataFrame) else x
+        )
+
+    seen = by_name(train) if others else []
+    return [np.isin(by_name(x), seen) for x in others]
 
 
-def _fingerprints(x: Any) -> Array | list[bytes]:
+def fingerprints(x: Any) -> Array:
+    """By row: a number that its copies share, whatever the type of their numbers. Saved models rely on these."""
+    if isinstance(x, pd.DataFrame):
+        cells = {i: _comparable(column) for i, (_, column) in enumerate(x.reset_index(drop=True).items())}
+        return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(cells), index=False))
+    return np.frombuffer(b"".join(hashlib.sha256(one).digest()[:8] for one in _contents(x)), "<u8")
+
+
+def _comparable(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A gap elsewhere changes the type of numbers, and objects may be of any kind."""
+    if column.dtype.kind in "biuf":
+        return column.astype(float)
+    return column.astype(str).mask(column.isna()) if column.dtype == object else column
+
+
+def _ranks(column: "pd.Series[Any]") -> Array:
+    return np.asarray(pd.factorize(_comparable(column), sort=True)[0])
+
+
+def _contents(x: Any) -> Iterable[bytes]:
     if isinstance(x, Photos):
-        return [_digest(path.read_bytes()) for path in x.paths]
+        return (path.read_bytes() for path in x.paths)
     if sparse.issparse(x):
         x = sparse.csr_array(x, dtype=np.float64, copy=True)
         x.sum_duplicates()
         x.eliminate_zeros()
-        columns, ends = x.indices.astype(np.int64), x.indptr
-        return [_digest(columns[a:b].tobytes() + x.data[a:b].tobytes()) for a, b in itertools.pairwise(ends)]
-    if isinstance(x, pd.DataFrame):  # by name, and 1 is 1.0
-        frame = x.iloc[:, np.argsort(x.columns.astype(str))]
-        cells = frame.apply(lambda column: column.astype(float if column.dtype.kind in "biuf" else str))
-        return pd.util.hash_pandas_object(cells, index=False).to_numpy()
-    return [_digest(_as_bytes(row)) for row in x]
+        columns = x.indices.astype(np.int64)
+        return (columns[a:b].tobytes() + x.data[a:b].tobytes() for a, b in itertools.pairwise(x.indptr))
+    return map(_as_bytes, x)
 
 
 def _as_bytes(row: Any) -> bytes:
+    """Numbers are written as float32 if that is exact."""
     if isinstance(row, str):
         return row.encode(errors="replace")
     values = np.asarray(row)
-    return (
-        values.astype(np.float64).tobytes() if values.dtype.kind in "biuf" else repr(values.tolist()).encode()
-    )
-
-
-def _digest(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
+    if values.dtype.kind not in "biuf":
+        return repr(values.tolist()).encode()
+    if values.dtype == np.float32:
+        return values.tobytes()
+    with np.errstate(over="ignore"):
+        short = values.astype(np.float32)
+    return (short if np.array_equal(short, values, equal_nan=True) else values.astype(np.float64)).tobytes()

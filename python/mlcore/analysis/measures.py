@@ -14,9 +14,9 @@ from sklearn.metrics import get_scorer, make_scorer
 from sklearn.utils.metaestimators import available_if
 
 from mlcore.analysis import intervals
+from mlcore.analysis.display import shown
 from mlcore.analysis.intervals import Estimate
 from mlcore.analysis.outcomes import Outcome
-from mlcore.analysis.report import shown
 from mlcore.creation import Array
 
 Metric = str | Callable[..., float] | None

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mlcore.analysis import intervals
+from mlcore.analysis.display import shown
 from mlcore.analysis.intervals import Estimate
-from mlcore.analysis.report import shown
 
 _MOST_NAMED = 30  # classes along an axis
 _MOST_COUNTED = 12  # classes with their counts written in

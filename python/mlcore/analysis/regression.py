@@ -1,5 +1,6 @@
 """The report on one target of quantities."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn import metrics
 
-from mlcore.analysis import intervals, plots
-from mlcore.analysis.intervals import Estimate
+from mlcore.analysis import intervals, plots, scoring
+from mlcore.analysis.display import number
 from mlcore.analysis.outcomes import Outcome
-from mlcore.analysis.report import Block, Points, Report, Table, number
+from mlcore.analysis.report import Block, Points, Report, Table
 from mlcore.creation import Array
 
 _NAMES = {"mae": "MAE", "rmse": "RMSE", "r2": "R²"}
@@ -31,28 +32,23 @@ class RegressionReport(Report):
     def __init__(self, outcome: Outcome, reference: Array) -> None:
         """`reference` holds the values that the constant is fitted on."""
         truth, residual = outcome.truth, outcome.truth - outcome.predicted
-        self.rows, self.constant = len(truth), float(reference.mean())
+        self.rows, self.constant = len(truth), scoring.constant(reference, is_labels=False)
         self.residuals = pd.DataFrame(
             {"truth": truth, "prediction": outcome.predicted, "residual": residual},
             pd.Index(outcome.rows, name="row"),
         )
-        self.mae = intervals.ratio(abs(residual))
-        self.rmse = intervals.ratio(residual**2).through(math.sqrt)
-        self.r2 = Estimate(math.nan, math.nan, math.nan)
-        if is_varied := np.ptp(truth) > 0:
-            self.r2 = intervals.ratio(residual**2, (truth - truth.mean()) ** 2).through(lambda left: 1 - left)
+        unit = scoring.unit(truth)
+        self.mae = intervals.ratio(abs(residual) / unit).through(lambda mean: unit * mean)
+        self.rmse = intervals.ratio((residual / unit) ** 2).through(lambda mean: unit * math.sqrt(mean))
+        self.r2 = scoring.score(outcome)
         self.metrics = {name: getattr(self, name).value for name in _NAMES}
         mean, median = np.full(self.rows, self.constant), np.full(self.rows, np.median(reference))
         self.baseline = {
             "mae": float(metrics.mean_absolute_error(truth, median)),
-            "rmse": float(metrics.root_mean_squared_error(truth, mean)),
-            "r2": float(metrics.r2_score(truth, mean)) if is_varied else math.nan,
+            "rmse": unit * float(metrics.root_mean_squared_error(truth / unit, mean / unit)),
+            "r2": scoring.mean_value([dataclasses.replace(outcome, predicted=mean)]),
         }
-        self.notes = []
-        if not self.baseline["rmse"] or intervals.ratio(residual**2, (truth - mean) ** 2).high >= 1:
-            self.notes.append(
-                f"The RMSE is not clearly better than that of a constant, {number(self.constant)}."
-            )
+        self.notes = scoring.doubts(outcome, self.constant)
 
     def _spread(self) -> dict[str, float]:
         residual = self.residuals["residual"]

@@ -1,27 +1,22 @@
 """What every report can do: print, show in a notebook, plot, turn into JSON values and save as a page."""
 
 import base64
-import dataclasses
 import html
 import io
-import math
 import textwrap
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from mlcore import files
-from mlcore.analysis.intervals import Estimate
+from mlcore.analysis.display import plain, shown
 from mlcore.extras import require
 from mlcore.tables import format_table
 
 _WIDTH = 100
-_MOST_LETTERS = 40
+_MOST_IN_A_SENTENCE = 1000  # letters
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1b1f24; background: white; max-width: 62rem;
        margin: 2rem auto; padding: 0 1rem }
@@ -49,10 +44,11 @@ class Report(ABC):
     """The base of what `evaluate` and `diagnose` return."""
 
     notes: list[str]  # warnings, as sentences
+    about: Sequence[str] = ()  # lines to show under the title, such as where the data came from
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON values, with None for one that is undefined or infinite."""
-        return {name: _plain(value) for name, value in self._fields().items()}
+        return dict(plain({**self._fields(), "about": self.about}))
 
     def plot(self) -> Any:
         """Draws on a new matplotlib figure, and returns it."""
@@ -71,8 +67,7 @@ class Report(ABC):
 
     def save(self, path: files.PathLike) -> None:
         """Writes `to_html()`. The name must end in .html, so that a slip can't replace data or a model."""
-        if Path(path).suffix.lower() not in (".html", ".htm"):
-            raise ValueError(f"a report is a web page, so its name must end in .html, unlike {str(path)!r}")
+        check_page_name(path)
         page = self.to_html().encode()
         with files.replacing(Path(path).expanduser()) as file:
             file.write(page)
@@ -97,7 +92,8 @@ class Report(ABC):
     def _draw(self, figure: Any) -> None: ...
 
     def _filled_blocks(self) -> list[Block]:
-        return [block for block in self._blocks() if isinstance(block, str) or block[1]]
+        blocks = Points("About", [shown(line, _MOST_IN_A_SENTENCE) for line in self.about]), *self._blocks()
+        return [block for block in blocks if isinstance(block, str) or block[1]]
 
     def _html(self, title: str, heading: str) -> str:
         parts = [_tag(title, self._title()), *(_as_html(block, heading) for block in self._filled_blocks())]
@@ -119,21 +115,9 @@ class Report(ABC):
         return f'<img alt="Plots of the figures above" src="data:image/svg+xml;base64,{source}">'
 
 
-def shown(value: object, most: int = _MOST_LETTERS) -> str:
-    """A user's name or label as one short line, with no character that a terminal would obey."""
-    text = str(value)
-    if len(text) > most:  # names often differ only at the end
-        text = f"{text[: most // 2 - 1]}...{text[2 - most // 2 :]}"
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def number(value: float | Estimate, spec: str = "") -> str:
-    """By default with four significant digits, and no exponent for everyday sizes."""
-    if isinstance(value, Estimate):
-        return f"{number(value.value, spec)} ({number(value.low, spec)} to {number(value.high, spec)})"
-    if math.isnan(value):
-        return "-"
-    return format(value, "z" + (spec or (",.0f" if 1e3 <= abs(value) < 1e12 else ".4g")))
+def check_page_name(path: files.PathLike) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"a report is a web page, so its name must end in .html, unlike {str(path)!r}")
 
 
 def _as_text(block: Block) -> str:
@@ -141,10 +125,8 @@ def _as_text(block: Block) -> str:
         return textwrap.fill(block, _WIDTH)
     if isinstance(block, Table):
         return f"{block.title}\n{textwrap.indent(format_table(block.rows, 1), '  ')}"
-    lines = (
-        textwrap.fill(line, _WIDTH, initial_indent="  - ", subsequent_indent=" " * 4) for line in block.lines
-    )
-    return "\n".join([block.title, *lines])
+    wrapper = textwrap.TextWrapper(_WIDTH, "  - ", " " * 4, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([block.title, *map(wrapper.fill, block.lines)])
 
 
 def _as_html(block: Block, heading: str) -> str:
@@ -168,19 +150,3 @@ def _as_html(block: Block, heading: str) -> str:
 
 def _tag(name: str, text: str, attributes: str = "") -> str:
     return f"<{name}{attributes}>{html.escape(text)}</{name}>"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Report):
-        return value.to_dict()
-    if dataclasses.is_dataclass(value):
-        return _plain(vars(value))
-    if isinstance(value, pd.DataFrame):
-        return _plain((value.reset_index() if value.index.name else value).to_dict("records"))
-    if isinstance(value, dict):
-        return {str(key): _plain(one) for key, one in value.items()}
-    if isinstance(value, (np.ndarray, np.generic)):
-        return _plain(value.tolist())
-    if isinstance(value, (list, tuple)):
-        return [_plain(one) for one in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

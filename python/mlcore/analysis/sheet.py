@@ -14,7 +14,8 @@ from sklearn.utils import check_random_state
 
 from mlcore import files
 from mlcore.analysis import previews, sheet_format, sheet_writing
-from mlcore.analysis.outcomes import Outcome, observe
+from mlcore.analysis.observation import observe
+from mlcore.analysis.outcomes import Outcome
 from mlcore.analysis.sheet_format import Column
 from mlcore.creation import Array
 from mlcore.data.splits import count_rows

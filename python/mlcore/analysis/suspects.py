@@ -8,7 +8,8 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from mlcore.analysis.outcomes import Outcome, classifies, labels, observe, targets
+from mlcore.analysis.observation import classifies, labels, observe, targets
+from mlcore.analysis.outcomes import Outcome
 from mlcore.creation import Array
 from mlcore.data.splits import group_codes, take
 from mlcore.nn import arguments

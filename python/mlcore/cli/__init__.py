@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import mlcore
-from mlcore.cli import bench, check, evaluate, info, predict, train
+from mlcore.cli import bench, check, diagnose, evaluate, info, predict, train
 from mlcore.cli.parser import Parser
 
 
@@ -11,6 +11,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv` (by default the process's) and return its exit status."""
     parser = Parser(prog="mlcore", description="Train neural networks on native kernels.")
     parser.add_argument("--version", action="version", version=f"mlcore {mlcore.__version__}")
-    for command in parser.add_commands(train, predict, evaluate, info, check, bench):
+    for command in parser.add_commands(train, predict, evaluate, diagnose, info, check, bench):
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser.run(argv)

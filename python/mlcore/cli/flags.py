@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from mlcore.cli.paths import user_path
+
 # Each is named after an option of `read_table`.
 READING = ("header", "skip", "sheet", "encoding", "separator", "decimal", "dayfirst", "gaps")
 
@@ -22,6 +24,10 @@ _REWORDINGS = {
     r"^fine_tune=True": "--fine-tune",
     r"as pretrained=$": "as --weights",
     r": try a learning_rate .*": ": try another --model",
+    r"\bhuman_error\b(?=,| is| must)": "--human-error",
+    r"^(tolerance|metric)(?= must)": r"--\1",
+    r"^metric=": "--metric ",
+    r"^positive=": "--positive ",
     r"^X's ": "",
     r"^X ": "the data ",
     r"^y ": "the target ",
@@ -41,6 +47,10 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     group.add_argument("--dayfirst", action=either, help="whether 01/02/2024 is in February")
     group.add_argument("--gaps", action="append", metavar="CELL", help="means unknown; may be repeated")
+
+
+def add_report(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--report", type=user_path, metavar="FILE", help="also save it as one .html page")
 
 
 def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:

@@ -6,25 +6,27 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+_RESULTS = (".mlcore", ".csv", ".json", ".html", ".htm")
 
-def check_out(out: Path | None, *inputs: Path | None) -> None:
+
+def check_out(out: Path | None, *inputs: Path | None, flag: str = "--out") -> None:
     """Before the work starts: it must be possible to write `out`, or a new file here, and lose no input."""
     folder = out.parent if out else Path.cwd()
     if out and out.exists() and not out.is_file():
-        raise ValueError(f"--out {out} is a folder or a device: give a file's name")
+        raise ValueError(f"{flag} {out} is a folder or a device: give a file's name")
     if out and out.exists() and any(path and path.exists() and _is_part(out, path) for path in inputs):
-        raise ValueError(f"--out {out} would overwrite an input: give another name")
+        raise ValueError(f"{flag} {out} would overwrite an input: give another name")
     if not folder.is_dir():
-        raise ValueError(f"--out {out}: there is no folder {folder}")
+        raise ValueError(f"{flag} {out}: there is no folder {folder}")
     for path in (folder, out):
         if path and path.exists() and not os.access(path, os.W_OK):
-            raise ValueError(f"{path} can't be written to: pass another --out")
+            raise ValueError(f"{path} can't be written to: pass another {flag}")
 
 
 def _is_part(file: Path, data: Path) -> bool:
     """Earlier results may lie among a folder's data, and aren't part of it."""
     is_inside = file.resolve().is_relative_to(data.resolve())
-    return file.samefile(data) or (is_inside and file.suffix.lower() not in (".mlcore", ".csv", ".json"))
+    return file.samefile(data) or (is_inside and file.suffix.lower() not in _RESULTS)
 
 
 def save_as_new(data: Path, save: Callable[[Path], None]) -> Path:

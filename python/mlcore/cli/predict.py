@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         model = saved.load(arguments.model)
         if arguments.proba and model.kind != "classifier":
             raise ValueError(f"--proba is for classes, but {arguments.model} predicts numbers")
-        examples = saved.read(model, arguments, notes, labelled=False)
+        examples = saved.read(model, arguments.data, arguments, notes, labelled=False)
         columns = predictions.as_columns(model, examples, arguments.proba)
     print_notes(notes)
 

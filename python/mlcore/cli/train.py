@@ -10,7 +10,7 @@ from mlcore.cli import flags, paths
 from mlcore.cli.output import print_json
 
 if TYPE_CHECKING:
-    from mlcore.cli.jobs.training import Outcome
+    from mlcore.cli.jobs.training import Result
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,40 +50,45 @@ def run(arguments: argparse.Namespace) -> int:
     from mlcore.cli.jobs import scores, training
 
     with flags.speaking_of_flags() as notes:
-        outcome = training.train(arguments, notes)
-    task, summary, command = outcome.task, outcome.model.summary_, _next_command(arguments, outcome)
+        result = training.train(arguments, notes)
+    task, summary, command = result.task, result.model.summary_, _next_command(arguments, result)
     if arguments.json:
         print_json(
             {
-                "model": str(outcome.file),
+                "model": str(result.file),
                 "task": task.name,
                 "reason": task.reason,
                 "targets": list(task.train.y),
                 "test_set": task.test_set,
-                **scores.as_json(outcome.scores, outcome.baselines),
+                "test_rows": len(task.test),
+                **scores.as_json(result.scores, result.baselines),
                 "summary": dataclasses.asdict(summary),
                 "notes": notes,
-                "warnings": outcome.warnings,
+                "warnings": result.warnings,
                 "next": command,
             }
         )
         return 0
     print(f"task: {task.name} {task.reason}", *(f"note: {note}" for note in notes), summary, sep="\n")
     print(f"test set: {len(task.test):,} {task.test.unit}, {task.test_set}\n")
-    print(scores.as_text(outcome.scores, outcome.baselines), end="\n\n")
-    for warning in outcome.warnings:
+    print(scores.as_text(result.scores, result.baselines), end="\n\n")
+    for warning in result.warnings:
         print(f"warning: {warning}")
-    print(f"saved {outcome.file}\nnext: {command}")
+    print(f"saved {result.file}\nnext: {command}")
     return 0
 
 
-def _next_command(arguments: argparse.Namespace, outcome: "Outcome") -> str:
-    """To train again without the columns that give the target away, or else to predict."""
-    if 0 < len(outcome.leaks) < len(outcome.model.summary_.columns):
-        words = [*arguments.argv, *(word for name in outcome.leaks for word in _flag("drop", name))]
+def _next_command(arguments: argparse.Namespace, result: "Result") -> str:
+    """To train again without the columns that give the target away, to diagnose, or with no error to predict."""
+    if 0 < len(result.leaks) < len(result.model.summary_.columns):
+        words = [*arguments.argv, *(word for name in result.leaks for word in _flag("drop", name))]
     else:
         layout = flags.given(arguments, ("skip", "sheet", "encoding", "separator"))  # the model has the rest
-        words = ["predict", _operand(outcome.file), _operand(outcome.task.test.source)]
+        if result.scores.mean.value == 1:
+            words = ["predict", _operand(result.file), _operand(result.task.test.source)]
+        else:
+            words = ["diagnose", _operand(result.file), _operand(arguments.data)]
+            words += _flag("dev", str(arguments.test)) if arguments.test else []
         words += [word for name, value in layout.items() for word in _flag(name, str(value))]
     return shlex.join(["mlcore", *words])
 

@@ -1,1 +1,1 @@
-"""The work behind `train`, `predict` and `evaluate`. It is slow to import, so only their `run` does."""
+"""The work behind the commands that take data. It is slow to import, so only their `run` does."""

@@ -1,7 +1,10 @@
 """What simpler models predict for the test set."""
 
+from typing import Any
+
 import numpy as np
 
+from mlcore.analysis import scoring
 from mlcore.cli.jobs.examples import Task
 from mlcore.creation import Array
 from mlcore.estimators import Estimator
@@ -21,11 +24,17 @@ def predictions(task: Task, model: Estimator, predicted: Array, notes: list[str]
     return {"linear": _linear(task, model, notes), "constant": _constant(task)}
 
 
-def _constant(task: Task) -> Array:
-    """Training's commonest class, or its mean."""
+def constants(task: Task) -> dict[str, Any]:
+    """By target: training's commonest class, or its mean."""
     is_labels = task.name == "classify"
-    best = [cells.mode().iloc[0] if is_labels else cells.mean() for _, cells in task.train.y.items()]
-    return np.tile(np.array(best, object if is_labels else float), (len(task.test), 1))
+    return {
+        str(name): scoring.constant(cells.dropna().to_numpy(object if is_labels else float), is_labels)
+        for name, cells in task.train.y.items()
+    }
+
+
+def _constant(task: Task) -> Array:
+    return np.tile(np.array(list(constants(task).values()), object), (len(task.test), 1))
 
 
 def _linear(task: Task, model: Estimator, notes: list[str]) -> Array:

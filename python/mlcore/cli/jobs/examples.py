@@ -1,7 +1,6 @@
 """Examples of any kind, and a task: those to learn from, and those to be scored on."""
 
 import dataclasses
-import hashlib
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from mlcore.analysis import leaks
 from mlcore.creation import Array
 
 _PARTS = 5  # the test set is one of them
@@ -41,11 +41,7 @@ class Examples:
 
     def hashes(self, columns: Iterable[str]) -> Array:
         """By example: a number that its copies share. Of a table, only these columns count."""
-        if self.is_table:
-            return row_hashes(self.x[list(columns)])
-        is_array = isinstance(self.x, np.ndarray)
-        contents = (one.tobytes() for one in self.x) if is_array else map(Path.read_bytes, self.x.paths)
-        return np.frombuffer(b"".join(hashlib.sha256(one).digest()[:8] for one in contents), "<u8")
+        return leaks.fingerprints(self.x[list(columns)] if self.is_table else self.x)
 
 
 @dataclass
@@ -89,13 +85,6 @@ def _hold_out(strata: Array, seed: int) -> Array:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # about small classes
             held_out[free[next(splitter.split(free, strata[free]))[1]]] = True
     return held_out
-
-
-def row_hashes(frame: pd.DataFrame) -> Array:
-    numbers = dict.fromkeys(
-        frame.select_dtypes(["number", "bool"]), float
-    )  # a gap elsewhere changes their type
-    return np.asarray(pd.util.hash_pandas_object(frame.astype(numbers), index=False))
 
 
 def is_digits(path: Path) -> bool:

@@ -29,12 +29,7 @@ def task(arguments: argparse.Namespace, notes: list[str]) -> Task:
     )
     if arguments.task == "regress":
         raise ValueError(f"--task regress is for tables, but {path} holds images with classes")
-    if standard := _standard(path):
-        train, test = standard
-    else:
-        splits = data.split_folders(path)
-        train = _photos(splits.get("train", path))
-        test = None if arguments.test else _own_test_set(splits or _splits_beside(path), notes)
+    train, test = sets(path, notes, with_test=not arguments.test)
     if arguments.test:
         test = labelled(arguments.test, notes)
     if len(classes := np.unique(train.y[TARGET]).tolist()) < 2:
@@ -42,6 +37,15 @@ def task(arguments: argparse.Namespace, notes: list[str]) -> Task:
             f"{train.source} has one class, {classes[0]!r}: it needs a subfolder for each of two or more"
         )
     return Task.of("classify", f"images as {listed(classes)}", train, test, arguments.seed)
+
+
+def sets(path: Path, notes: list[str], with_test: bool = True) -> tuple[Examples, Examples | None]:
+    """The training images, and the data's own test set if it has one."""
+    if standard := _standard(path):
+        return standard
+    splits = data.split_folders(path)
+    train = _photos(splits.get("train", path))
+    return train, _own_test_set(splits or _splits_beside(path), notes) if with_test else None
 
 
 def labelled(path: Path, notes: list[str]) -> Examples:

@@ -19,30 +19,21 @@ from mlcore.estimators import Estimator
 
 def remember(model: Estimator, task: Task, train_hashes: Array, test_hashes: Array) -> None:
     """Puts in the model's notes how its data was read, a digest of that data, and which part was held out."""
-    held_out = np.zeros(len(train_hashes), bool) if task.held_out is None else task.held_out
-    hashes = np.empty(len(held_out), train_hashes.dtype)
-    hashes[~held_out], hashes[held_out] = train_hashes, test_hashes[: held_out.sum()]
-    mask = base64.b64encode(np.packbits(held_out).tobytes()).decode()
+    is_test = np.zeros(len(train_hashes), bool) if task.held_out is None else task.held_out
+    hashes = np.empty(len(is_test), train_hashes.dtype)
+    hashes[~is_test], hashes[is_test] = train_hashes, test_hashes[: is_test.sum()]
+    mask = base64.b64encode(np.packbits(is_test).tobytes()).decode()
     model.notes_ = {**task.memo, "digest": _digest(hashes), "held_out": mask}
 
 
-def unseen(model: Estimator, examples: Examples, notes: list[str]) -> Examples:
-    """Of the very data that `train` was given, the part that it held out. Of other data, all."""
+def held_out(model: Estimator, examples: Examples) -> Array | None:
+    """Of the very data that `train` was given, marks the part that it held out. None for any other data."""
     if "digest" not in model.notes_ or model.notes_["digest"] != _digest(
         examples.hashes(model.summary_.columns)
     ):
-        return examples
+        return None
     bits = np.frombuffer(base64.b64decode(model.notes_["held_out"]), np.uint8)
-    held_out = np.unpackbits(bits, count=len(examples)).astype(bool)
-    if not held_out.any():
-        notes.append(
-            f"the model was trained on these {examples.unit}, so its score on new ones will be lower"
-        )
-        return examples
-    notes.append(
-        f"the model was trained on this data, so only the {examples.unit} that were held out are scored"
-    )
-    return examples[held_out]
+    return np.unpackbits(bits, count=len(examples)).astype(bool)
 
 
 def load(path: Path) -> Estimator:
@@ -63,15 +54,10 @@ def load(path: Path) -> Estimator:
     return model
 
 
-def read(model: Estimator, arguments: argparse.Namespace, notes: list[str], labelled: bool) -> Examples:
-    path = arguments.data
-    if model.inputs_.kind == "images":
-        flags.refuse(arguments, flags.READING, f"is for tables, but {arguments.model} takes images")
-        if labelled and (classes(model) is None or len(targets(model)) > 1):
-            raise ValueError(
-                f"a folder gives each image one class, but {arguments.model} predicts numbers or several targets: "
-                "score it in Python, with model.score(images, y)"
-            )
+def read(
+    model: Estimator, path: Path, arguments: argparse.Namespace, notes: list[str], labelled: bool
+) -> Examples:
+    if takes_images(model, arguments, labelled):
         return images.labelled(path, notes) if labelled else images.unlabelled(path)
     if images.holds_images(path):
         raise ValueError(f"{arguments.model} was trained on a table, but {path} is not one")
@@ -79,6 +65,18 @@ def read(model: Estimator, arguments: argparse.Namespace, notes: list[str], labe
     examples = (schema.labelled if labelled else schema.unlabelled)(path, options, notes)
     notes += spelling.strangers(model, examples.x)
     return examples
+
+
+def takes_images(model: Estimator, arguments: argparse.Namespace, labelled: bool) -> bool:
+    """If it does, refuses what doesn't apply to them."""
+    if is_images := model.inputs_.kind == "images":
+        flags.refuse(arguments, flags.READING, f"is for tables, but {arguments.model} takes images")
+        if labelled and (classes(model) is None or len(targets(model)) > 1):
+            raise ValueError(
+                f"a folder gives each image one class, but {arguments.model} predicts numbers or several targets: "
+                "score it in Python, with model.score(images, y)"
+            )
+    return bool(is_images)
 
 
 def classes(model: Estimator) -> list[Array] | None:

@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 
 from mlcore import models
+from mlcore.analysis import leaks, scoring
+from mlcore.analysis.display import shown
+from mlcore.analysis.outcomes import Outcome
 from mlcore.cli import flags, paths
-from mlcore.cli.jobs import baselines, doubts, images, saved, scores, spelling, tables
+from mlcore.cli.jobs import baselines, images, saved, spelling, tables, truth
 from mlcore.cli.jobs.examples import Task, is_digits
 from mlcore.cli.jobs.scores import Scores
 from mlcore.estimators import Classifier, Estimator, Regressor
 
 
 @dataclass
-class Outcome:
+class Result:
     task: Task
     model: Estimator
     file: Path
@@ -27,11 +30,11 @@ class Outcome:
     warnings: list[str]
 
 
-def train(arguments: argparse.Namespace, notes: list[str]) -> Outcome:
+def train(arguments: argparse.Namespace, notes: list[str]) -> Result:
     task = _task(arguments, notes)
     is_labels, test = task.name == "classify", task.test
     classes = [np.asarray(cells.dropna().unique(), object) for _, cells in task.train.y.items()]
-    scores.check_truth(test, classes if is_labels else None, notes)
+    truth.check(test, classes if is_labels else None, notes)
 
     model = (Classifier if is_labels else Regressor)(arguments.model, **_settings(arguments))
     model.fit(task.train.x, task.train.y)
@@ -48,19 +51,28 @@ def train(arguments: argparse.Namespace, notes: list[str]) -> Outcome:
     except ValueError as error:
         raise ValueError(f"saved {file}, but can't score it: {flags.reworded(str(error))}") from error
     simpler = baselines.predictions(task, model, predicted, notes)
-    found = scores.score(test.y, predicted, is_labels)
-    others = {name: scores.score(test.y, one, is_labels) for name, one in simpler.items()}
+    outcomes = truth.outcomes(test.y, predicted, is_labels)
+    others = {name: Scores.of(truth.outcomes(test.y, one, is_labels)) for name, one in simpler.items()}
 
-    leaks = doubts.leaks(task, used)
-    warnings = [
-        f"{name!r} alone gives the target {target!r} away: drop it, unless it is known before the target is"
-        for name, target in leaks.items()
-    ]
+    leaking, warnings = _doubts(task, list(used), outcomes)
     if test.is_table:
         warnings += spelling.slips(task.train.x.join(task.train.y), model.summary_.dropped)
-    warnings += doubts.copies(task, train_hashes, test_hashes, predicted)
-    warnings += doubts.uselessness(found, others["constant"])
-    return Outcome(task, model, file, found, others, list(leaks), warnings)
+    warnings += leaks.copies(np.isin(test_hashes, train_hashes), "test", outcomes)
+    return Result(task, model, file, Scores.of(outcomes), others, leaking, warnings)
+
+
+def _doubts(task: Task, used: list[str], outcomes: list[Outcome]) -> tuple[list[str], list[str]]:
+    """The columns that give a target away, and warnings of those and of targets that a constant predicts as well."""
+    train, constants = task.train, baselines.constants(task)
+    columns, warnings = [], []
+    for one in outcomes:
+        is_labels, value = one.classes is not None, constants[one.name]
+        found = leaks.giveaways(train.x[used], train.y[one.name], is_labels) if train.is_table else {}
+        doubts = scoring.doubts(one, truth.as_text(np.array([value])).item() if is_labels else value)
+        prefix = f"{shown(one.name)}: " if len(constants) > 1 else ""
+        columns += found
+        warnings += [prefix + text for text in (*found.values(), *doubts)]
+    return list(dict.fromkeys(columns)), warnings
 
 
 def _task(arguments: argparse.Namespace, notes: list[str]) -> Task:
