@@ -150,7 +150,9 @@ def test_a_column_that_gives_the_target_away(rng):
 def test_copies_are_found_whatever_their_type_or_column_order():
     train = pd.DataFrame({"a": [1, 2, 3], "b": ["x", "y", None]})
     x = pd.DataFrame({"b": [None, "x", "x"], "a": [3.0, 1.0, np.nan]})
-    report = mlcore.evaluate(DummyClassifier().fit(train, [0, 1, 1]), x, [0, 1, 1], train=(train, [0, 1, 1]))
+    report = mlcore.evaluate(
+        DummyClassifier().fit(train, [0, 1, 1]), x, [1.0, 0.0, 1.0], train=(train, [0, 1, 1])
+    )
     assert any("also has 2 of the 3 evaluated rows" in note for note in report.notes)
 
 

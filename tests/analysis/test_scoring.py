@@ -55,5 +55,11 @@ def test_an_id_neither_hides_copies_nor_gives_the_target_away(rng):
 
 def test_copies_need_equal_numbers_but_not_equal_types():
     train = np.array([[1, 2], [2**40, 0]], np.float32)
-    (found,) = leaks.find_copies(train, [[[1, 2], [2**40, 0], [2**40 + 1, 0]]])
-    assert found.tolist() == [True, True, False]
+    same = leaks.fingerprints([[1, 2], [2**40, 0], [2**40 + 1, 0]])
+    assert np.isin(same, leaks.fingerprints(train)).tolist() == [True, True, False]
+
+
+def test_a_copy_has_the_same_target_and_the_score_without_is_on_new_inputs(echo):
+    x, train = [[0, 1], [0, 2], [0, 3], [1, 4]], ([[0, 1], [0, 2]], [0, 0])
+    note = mlcore.evaluate(echo, x, [0, 1, 0, 1], train=train).notes[-1]
+    assert "also has 1 of the 4" in note and note.endswith("On new inputs, the accuracy is 1.000.")

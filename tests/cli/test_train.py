@@ -98,7 +98,7 @@ def test_duplicated_test_rows_are_found_whatever_their_ids(shell, fruit):
     test.to_csv("test.csv", index=False)
     warnings = shell.train("fruit.csv", "--test", "test.csv")["warnings"]
     assert warnings[-1].startswith("The training set also has 3 of the 10 test rows")
-    assert warnings[-1].endswith("On the others, the accuracy is 1.000.")
+    assert warnings[-1].endswith("On new inputs, the accuracy is 1.000.")
 
 
 def test_a_model_no_better_than_a_constant(shell, fruit):

@@ -98,6 +98,7 @@ def evaluate(
     report = TargetsReport(reports, scoring.mean_score(outcomes)) if len(names) > 1 else reports[names[0]]
     if unknown := [name for name in names if name not in reports]:
         report.notes.append(f"These targets have no known value, and are left out: {some_of(unknown)}.")
-    if train is not None:
-        report.notes += leaks.copies(leaks.find_copies(learnt, [inputs])[0], "evaluated", outcomes)
+    if seen is not None:
+        prints = leaks.Prints.of(learnt, seen), leaks.Prints.of(inputs, truth)
+        report.notes += leaks.copies(*prints, "evaluated", outcomes)
     return report

@@ -11,7 +11,7 @@ from mlcore.analysis import leaks, measures, plots
 from mlcore.analysis.display import number, some_of
 from mlcore.analysis.intervals import CONFIDENCE, Estimate
 from mlcore.analysis.measures import Interval, Measure, Metric
-from mlcore.analysis.observation import inputs_used, observe, pair
+from mlcore.analysis.observation import inputs_used, observe, pair, targets
 from mlcore.analysis.report import Block, Points, Report, Table
 from mlcore.data.splits import count_rows
 
@@ -228,11 +228,13 @@ def diagnose(
                 f"The {_RUNGS[name]} set has labels that the model was not trained on, which count as errors: "
                 f"{some_of(unseen)}."
             )
-    inputs = {name: inputs_used(estimator, x) for name, (x, _) in sets.items()}
-    if train is not None:
-        marks = leaks.find_copies(inputs.pop("train"), list(inputs.values()))
-        for name, is_copy in zip(inputs, marks):
-            ladder.notes += leaks.copies(is_copy, _RUNGS[name])
+    if train is not None and len(sets) > 1:
+        prints = {
+            name: leaks.Prints.of(inputs_used(estimator, x), targets(estimator, x, y))
+            for name, (x, y) in sets.items()
+        }
+        for name in list(sets)[1:]:
+            ladder.notes += leaks.copies(prints["train"], prints[name], _RUNGS[name])
     return ladder
 
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -44,31 +44,36 @@ def giveaways(x: Any, target: "pd.Series[Any]", is_labels: bool) -> dict[Any, st
     }
 
 
-def copies(is_copy: Array, name: str, outcomes: list[Outcome] | None = None) -> list[str]:
-    """A warning if the named set has rows that training has too and, given outcomes, the score on its others."""
-    if not is_copy.any():
+class Prints(NamedTuple):
+    """By row, the fingerprints of the inputs alone, and with the targets."""
+
+    inputs: Array
+    whole: Array
+
+    @classmethod
+    def of(cls, x: Any, y: pd.DataFrame, inputs: Array | None = None) -> Self:
+        """x's columns go by name, and y's by place. `inputs` are x's fingerprints, if they are at hand."""
+        if inputs is None:
+            is_frame = isinstance(x, pd.DataFrame)
+            inputs = fingerprints(x.iloc[:, np.argsort(x.columns.astype(str))] if is_frame else x)
+        return cls(inputs, 3 * inputs + fingerprints(y))  # they wrap around
+
+
+def copies(train: Prints, other: Prints, name: str, outcomes: Sequence[Outcome] = ()) -> list[str]:
+    """A warning if the named set has rows that training has too and, given outcomes, the score without them."""
+    if not (is_copy := np.isin(other.whole, train.whole)).any():
         return []
     text = (
         f"The training set also has {is_copy.sum():,} of the {len(is_copy):,} {name} rows "
         f"({is_copy.mean():.1%}). If those are copies, and not just alike, the error is too low."
     )
-    others = [one.at(~is_copy[one.rows]) for one in outcomes or [] if not is_copy[one.rows].all()]
-    if not np.isnan(value := scoring.mean_value(others)):
-        metric = "R²" if others[0].classes is None else "accuracy"
-        text += f" On the others, the {metric} is {number(value, '.3f')}."
+    # Leaving out only the copies would keep each row whose target contradicts training's, and understate the score.
+    is_new = ~np.isin(other.inputs, train.inputs)
+    new = [one.at(is_new[one.rows]) for one in outcomes if is_new[one.rows].any()]
+    if not np.isnan(value := scoring.mean_value(new)):
+        metric = "R²" if new[0].classes is None else "accuracy"
+        text += f" On new inputs, the {metric} is {number(value, '.3f')}."
     return [text]
-
-
-def find_copies(train: Any, others: list[Any]) -> list[Array]:
-    """For each of the other sets, marks the rows that have exactly the inputs of a training row."""
-
-    def by_name(x: Any) -> Array:
-        return fingerprints(
-            x.iloc[:, np.argsort(x.columns.astype(str))] if isinstance(x, pd.DataFrame) else x
-        )
-
-    seen = by_name(train) if others else []
-    return [np.isin(by_name(x), seen) for x in others]
 
 
 def fingerprints(x: Any) -> Array:

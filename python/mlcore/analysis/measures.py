@@ -84,6 +84,8 @@ class Scored(Measure):
             if all(one.has_probabilities for one in sample):
                 raise
             raise ValueError(f"metric={metric!r} needs more than the estimator gives: {error}") from error
+        except ValueError as error:
+            raise ValueError(f"metric={metric!r} doesn't suit this target: {error}") from error
         name = shown(metric if isinstance(metric, str) else getattr(metric, "__name__", "metric"))
         self.name = f"{self._best:g} - {name}" if self._best else name.removeprefix("neg_")
         self.is_share, self.is_resampled = self._best == 1, True

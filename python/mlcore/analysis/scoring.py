@@ -49,7 +49,7 @@ def mean_score(outcomes: list[Outcome]) -> Estimate:
 
     found = intervals.bootstrap(error, len(rows))
     if is_labels:  # resamples of few mistakes, or of none, vary too little
-        found = found.at_least_as_wide(intervals.proportion(terms[1].sum(), terms[0].sum()), 1)
+        found = found.at_least_as_wide(intervals.proportion(int(terms[1].sum()), int(terms[0].sum())), 1)
         found = Estimate(found.value, max(0, found.low), min(1, found.high))
     return found.through(lambda left: 1 - left)
 

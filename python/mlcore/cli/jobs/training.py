@@ -57,14 +57,19 @@ def train(arguments: argparse.Namespace, notes: list[str]) -> Result:
     leaking, warnings = _doubts(task, list(used), outcomes)
     if test.is_table:
         warnings += spelling.slips(task.train.x.join(task.train.y), model.summary_.dropped)
-    warnings += leaks.copies(np.isin(test_hashes, train_hashes), "test", outcomes)
+    prints = (
+        leaks.Prints.of(task.train.x, task.train.y, train_hashes),
+        leaks.Prints.of(test.x, test.y, test_hashes),
+    )
+    warnings += leaks.copies(*prints, "test", outcomes)
     return Result(task, model, file, Scores.of(outcomes), others, leaking, warnings)
 
 
 def _doubts(task: Task, used: list[str], outcomes: list[Outcome]) -> tuple[list[str], list[str]]:
     """The columns that give a target away, and warnings of those and of targets that a constant predicts as well."""
     train, constants = task.train, baselines.constants(task)
-    columns, warnings = [], []
+    columns: list[str] = []
+    warnings = []
     for one in outcomes:
         is_labels, value = one.classes is not None, constants[one.name]
         found = leaks.giveaways(train.x[used], train.y[one.name], is_labels) if train.is_table else {}
