@@ -23,7 +23,7 @@ def test_the_whole_analysis_on_images(as_photos, rng, tmp_path):
     y[3] = "dark"
     report = mlcore.evaluate(model, x, y, train=parts.train)
     assert report.accuracy.value == 59 / 60
-    assert "also has 38 of the 60" in report.notes[-1]
+    assert "also has 37 of the 60" in report.notes[-1]  # all of training's but the one with a new label
     assert mlcore.suspect_labels(model, x, y, folds=2)["row"][0] == 3
     assert mlcore.error_sheet(model, x, y, tmp_path / "errors.xlsx")["row"].tolist() == [3]
     assert len(openpyxl.load_workbook(tmp_path / "errors.xlsx").active._images) == 1

@@ -186,3 +186,9 @@ def test_labels_that_are_spelt_differently_in_one_set(told):
 
 def test_a_training_error_below_human_level(ladder):
     assert "train error is below human level" in ladder(0, 0.1, human_error=0.1).notes[0]
+
+
+def test_a_named_scorer_of_two_classes_is_for_the_later(told, few_resamples):
+    x = np.tile([[0.9, 0.1], [0.2, 0.8], [0.7, 0.3]], (10, 1))
+    found = mlcore.diagnose(told(["no", "yes"]), (x, ["no", "yes", "yes"] * 10), metric="recall")
+    assert found.errors["train"].value == 0.5

@@ -78,6 +78,15 @@ def test_every_rung(shell, fruit):
     assert named["errors"] == ladder["errors"]
 
 
+def test_training_data_that_has_changed_is_not_taken_for_new(shell, fruit):
+    shell.train("fruit.csv")
+    fruit[::-1].to_csv("fruit.csv", index=False)
+    assert (
+        "has the training data's name, but differs"
+        in shell.json("evaluate", "fruit.mlcore", "fruit.csv")["about"][2]
+    )
+
+
 def test_mistakes(shell, fruit):
     shell.train("fruit.csv")
     fruit[1:].to_csv("table.html", index=False)

@@ -78,12 +78,15 @@ class Scored(Measure):
                 f"metric must be the name of a scikit-learn scorer, or a function, not {metric!r}"
             )
         self._scorer = get_scorer(metric) if isinstance(metric, str) else _as_scorer(metric)
+        self._is_named = isinstance(metric, str)
         try:
-            self._best = round(self._score([_perfect(one) for one in sample]), 9)
+            self._best = round(self._score([_perfect(one) for one in self._prepared(sample)]), 9)
         except AttributeError as error:
             if all(one.has_probabilities for one in sample):
                 raise
-            raise ValueError(f"metric={metric!r} needs more than the estimator gives: {error}") from error
+            raise ValueError(
+                f"metric={metric!r} needs more than the estimator gives: probabilities or margins"
+            ) from error
         except ValueError as error:
             raise ValueError(f"metric={metric!r} doesn't suit this target: {error}") from error
         name = shown(metric if isinstance(metric, str) else getattr(metric, "__name__", "metric"))
@@ -93,6 +96,7 @@ class Scored(Measure):
         self.point = POINT * self._error([_constant(one) for one in sample]) if has_units else POINT
 
     def interval(self, outcomes: list[Outcome]) -> Interval:
+        outcomes = self._prepared(outcomes)
         rows = np.unique(np.concatenate([one.rows for one in outcomes]))
         self._error(outcomes)  # with scikit-learn's checks and warnings, which the resamples go without
         pickers = [_picker(one, rows) for one in outcomes]
@@ -108,6 +112,9 @@ class Scored(Measure):
                 return intervals.bootstrap(error, len(rows), level)
 
         return at
+
+    def _prepared(self, outcomes: list[Outcome]) -> list[Outcome]:
+        return list(map(_with_a_positive, outcomes)) if self._is_named else outcomes
 
     def _error(self, outcomes: list[Outcome]) -> float:
         return abs(self._best - self._score(outcomes))
@@ -174,6 +181,14 @@ def _picker(outcome: Outcome, rows: Array) -> Callable[[Array], Outcome]:
         return outcome.at(np.concatenate([chosen, firsts[~np.isin(present, codes[chosen])]]))
 
     return pick
+
+
+def _with_a_positive(outcome: Outcome) -> Outcome:
+    """Scorers such as "f1" are for the label 1. Of two classes without it, the later takes its place."""
+    if outcome.classes is None or len(outcome.classes) != 2 or 1 in outcome.classes.tolist():
+        return outcome
+    truth, predicted = outcome.codes(outcome.truth), outcome.codes(outcome.predicted)
+    return dataclasses.replace(outcome, truth=truth, predicted=predicted, classes=np.arange(2))
 
 
 def _perfect(outcome: Outcome) -> Outcome:

@@ -17,12 +17,18 @@ def scored(
     """The "test" set and, if it is there too, the model's "train" set."""
     examples = saved.read(model, path, arguments, notes, labelled=True)
     if (held_out := saved.held_out(model, examples)) is None:
-        return {**({} if examples.is_table else _learnt_beside(model, path, examples)), "test": examples}
+        learnt = {} if examples.is_table else _learnt_beside(model, path, examples)
+        if not learnt and examples.source.name == model.notes_.get("name"):
+            notes.append(
+                f"{examples.source} has the training data's name, but differs from it, so all its {examples.unit} "
+                "are scored: if the model learnt from some, the score is too high"
+            )
+        return {**learnt, "test": examples}
     if not held_out.any():
         notes.append(
             f"the model was trained on these {examples.unit} of {path}, so its score on new ones will be lower"
         )
-        return {"test": examples}
+        return {"train": examples, "test": examples}
     notes.append(
         f"the model was trained on {path}, so only the {examples.unit} that were held out are scored"
     )

@@ -18,12 +18,12 @@ from mlcore.estimators import Estimator
 
 
 def remember(model: Estimator, task: Task, train_hashes: Array, test_hashes: Array) -> None:
-    """Puts in the model's notes how its data was read, a digest of that data, and which part was held out."""
+    """Puts in the model's notes how its data was read, its name and digest, and which part was held out."""
     is_test = np.zeros(len(train_hashes), bool) if task.held_out is None else task.held_out
     hashes = np.empty(len(is_test), train_hashes.dtype)
     hashes[~is_test], hashes[is_test] = train_hashes, test_hashes[: is_test.sum()]
     mask = base64.b64encode(np.packbits(is_test).tobytes()).decode()
-    model.notes_ = {**task.memo, "digest": _digest(hashes), "held_out": mask}
+    model.notes_ = {**task.memo, "name": task.train.source.name, "digest": _digest(hashes), "held_out": mask}
 
 
 def held_out(model: Estimator, examples: Examples) -> Array | None:
