@@ -82,3 +82,9 @@ def test_many_classes_print_briefly(echo):
 def test_the_analysis_loads_on_first_use():
     code = "import mlcore, sys; print({'mlcore.analysis', 'sklearn', 'pandas', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_every_public_name_loads():
+    assert [
+        getattr(mlcore.analysis, name).__name__ for name in dir(mlcore.analysis)
+    ] == mlcore.analysis.__all__

@@ -103,7 +103,7 @@ def test_mistakes(shell, fruit):
         "diagnose fruit.csv --train-dev table.html": "--train-dev is the part of fruit.csv",
         "diagnose fruit.csv --human-error 5": "--human-error must be a fraction under 1",
         "diagnose fruit.csv --metric f1macro": "such as 'f1_macro'",
-        "diagnose fruit.csv --metric r2": "--metric 'r2' doesn't suit this target",
+        "diagnose fruit.csv --metric neg_mean_gamma_deviance": "deviance' doesn't suit this target",
     }.items():
         command, *rest = words.split()
         assert hint in shell.mistake(command, "fruit.mlcore", *rest)
