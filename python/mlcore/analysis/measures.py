@@ -14,9 +14,9 @@ from sklearn.metrics import get_scorer, make_scorer
 from sklearn.utils.metaestimators import available_if
 
 from mlcore.analysis import intervals
+from mlcore.analysis.display import shown
 from mlcore.analysis.intervals import Estimate
 from mlcore.analysis.outcomes import Outcome
-from mlcore.analysis.report import shown
 from mlcore.creation import Array
 
 Metric = str | Callable[..., float] | None
@@ -78,12 +78,17 @@ class Scored(Measure):
                 f"metric must be the name of a scikit-learn scorer, or a function, not {metric!r}"
             )
         self._scorer = get_scorer(metric) if isinstance(metric, str) else _as_scorer(metric)
+        self._is_named = isinstance(metric, str)
         try:
-            self._best = round(self._score([_perfect(one) for one in sample]), 9)
+            self._best = round(self._score([_perfect(one) for one in self._prepared(sample)]), 9)
         except AttributeError as error:
             if all(one.has_probabilities for one in sample):
                 raise
-            raise ValueError(f"metric={metric!r} needs more than the estimator gives: {error}") from error
+            raise ValueError(
+                f"metric={metric!r} needs more than the estimator gives: probabilities or margins"
+            ) from error
+        except ValueError as error:
+            raise ValueError(f"metric={metric!r} doesn't suit this target: {error}") from error
         name = shown(metric if isinstance(metric, str) else getattr(metric, "__name__", "metric"))
         self.name = f"{self._best:g} - {name}" if self._best else name.removeprefix("neg_")
         self.is_share, self.is_resampled = self._best == 1, True
@@ -91,6 +96,7 @@ class Scored(Measure):
         self.point = POINT * self._error([_constant(one) for one in sample]) if has_units else POINT
 
     def interval(self, outcomes: list[Outcome]) -> Interval:
+        outcomes = self._prepared(outcomes)
         rows = np.unique(np.concatenate([one.rows for one in outcomes]))
         self._error(outcomes)  # with scikit-learn's checks and warnings, which the resamples go without
         pickers = [_picker(one, rows) for one in outcomes]
@@ -106,6 +112,9 @@ class Scored(Measure):
                 return intervals.bootstrap(error, len(rows), level)
 
         return at
+
+    def _prepared(self, outcomes: list[Outcome]) -> list[Outcome]:
+        return list(map(_with_a_positive, outcomes)) if self._is_named else outcomes
 
     def _error(self, outcomes: list[Outcome]) -> float:
         return abs(self._best - self._score(outcomes))
@@ -172,6 +181,14 @@ def _picker(outcome: Outcome, rows: Array) -> Callable[[Array], Outcome]:
         return outcome.at(np.concatenate([chosen, firsts[~np.isin(present, codes[chosen])]]))
 
     return pick
+
+
+def _with_a_positive(outcome: Outcome) -> Outcome:
+    """Scorers such as "f1" are for the label 1. Of two classes without it, the later takes its place."""
+    if outcome.classes is None or len(outcome.classes) != 2 or 1 in outcome.classes.tolist():
+        return outcome
+    truth, predicted = outcome.codes(outcome.truth), outcome.codes(outcome.predicted)
+    return dataclasses.replace(outcome, truth=truth, predicted=predicted, classes=np.arange(2))
 
 
 def _perfect(outcome: Outcome) -> Outcome:
