@@ -70,9 +70,11 @@ def shapes(count: int, size: int, seed: int) -> Examples:
     return np.array(images, np.float32).transpose(0, 3, 1, 2) / 255, labels
 
 
-def photo(path: str | None, default: str, width: int, height: int) -> np.ndarray:
-    """The photo at `path`, or else one of scikit-learn's, as (1, 3, height, width) from 0 to 1."""
-    image = mlcore.data.find_photos(path)[0] if path else Image.fromarray(load_sample_image(default))
+def photo(path: str | None, default: str, width: int, height: int, part: tuple | None = None) -> np.ndarray:
+    """The photo at `path`, or else (a `part` of) one of scikit-learn's, as (1, 3, height, width) from 0 to 1."""
+    image = (
+        mlcore.data.find_photos(path)[0] if path else Image.fromarray(load_sample_image(default)).crop(part)
+    )
     image = ImageOps.fit(image.convert("RGB"), (width, height))
     return np.array(image, np.float32).transpose(2, 0, 1)[None] / 255
 

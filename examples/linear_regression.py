@@ -59,8 +59,10 @@ left.legend()
 
 # With few rows and the product of each pair of columns, a line can overfit.
 x, y = x[:150], y[:150]
-expand = make_pipeline(SimpleImputer(), StandardScaler(), PolynomialFeatures(include_bias=False)).fit(x)
-x, x_val, x_test = expand.transform(x), expand.transform(x_val), expand.transform(x_test)
+scaler = make_pipeline(SimpleImputer(), StandardScaler()).fit(x)
+products = PolynomialFeatures(include_bias=False)  # the model has its own bias
+# Clipping keeps a rare value's square from dwarfing the rest.
+x, x_val, x_test = (products.fit_transform(scaler.transform(rows).clip(-3, 3)) for rows in (x, x_val, x_test))
 
 penalties = np.logspace(-4, 2, 13)
 steps = 50 if args.quick else 5000

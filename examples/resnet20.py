@@ -9,7 +9,7 @@ import mlcore
 from mlcore import nn, optim
 from mlcore.data import augment
 
-parser = common.options(__doc__, "resnet20.png")
+parser = common.options(__doc__, "resnet20.jpg")
 parser.add_argument("cifar10", nargs="?", help="CIFAR-10's folder (default: generated shapes)")
 parser.add_argument("--epochs", type=int, help="default: enough to see 30,000 images")
 args = parser.parse_args()

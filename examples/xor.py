@@ -27,8 +27,8 @@ for ax, (name, y, model) in zip(axes, cases):
     trainer = mlcore.Trainer(model, nn.BCEWithLogitsLoss(), optim.SGD(model.parameters(), lr=0.5))
     for _ in range(20 if args.quick else 1000):
         loss = trainer.step(x, y)
-    right = ((trainer.predict(x) > 0) == y).sum()
-    print(f"{name}: {right} of 4 right, with a loss of {float(loss):.3f}")
+    answers = mlcore.sigmoid(trainer.predict(x)).numpy().ravel().round(2)
+    print(f"{name}: {float(loss):.3f} loss; it answers {answers} for {y.ravel()}")
 
     chance = mlcore.sigmoid(trainer.predict(grid)).numpy().reshape(200, 200)
     regions = ax.contourf(side, side, chance, levels=np.linspace(0, 1, 10), cmap="coolwarm")
