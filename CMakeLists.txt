@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25...4.0)
+cmake_minimum_required(VERSION 3.31...4.5)
 project(mlcore LANGUAGES CXX)
 
 if(MSVC)
