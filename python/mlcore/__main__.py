@@ -2,7 +2,7 @@
 
 import sys
 
-from mlcore.cli import main
+from mlcore.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

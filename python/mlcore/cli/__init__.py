@@ -1,5 +1,6 @@
 """The `mlcore` command."""
 
+import gc
 from collections.abc import Sequence
 
 import mlcore
@@ -14,3 +15,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in parser.add_commands(train, predict, evaluate, diagnose, info, check, bench):
         command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser.run(argv)
+
+
+def run() -> int:
+    """`main`, as the whole of a process. Importing and exiting would spend much of their time seeking garbage."""
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()

@@ -3,16 +3,16 @@
 import dataclasses
 import os
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
 from mlcore import files
 from mlcore.creation import Array
 from mlcore.extras import require
-from mlcore.nn import Module
+from mlcore.nn import Module, init
 
 REPOSITORIES = {name: f"timm/{name}.a1_in1k" for name in ("resnet18", "resnet34", "resnet50")}
 _FILE = "model.safetensors"
-_HEAD = ("fc.weight", "fc.bias")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,11 +53,13 @@ def with_weights(
     path = _download(name) if isinstance(source, bool) else source
     weights = files.read_tensors(path)
     classes = _classes(weights)
-    model = build(**({"num_classes": classes} if classes else {}) | settings)
-    fresh = model.state_dict()
+    loading = copy_context()
+    loading.run(init.skips_draws.set, True)
+    model = loading.run(build, **({"num_classes": classes} if classes else {}) | settings)
     if settings.get("num_classes", classes) != classes:
-        weights |= {key: fresh[key] for key in _HEAD}
-    counters = {key: value for key, value in fresh.items() if key.endswith("num_batches_tracked")}
+        model.fc.reset_parameters()
+        weights |= {f"fc.{key}": value for key, value in model.fc.state_dict().items()}
+    counters = {key: x.numpy() for key, x in model.named_buffers() if key.endswith("num_batches_tracked")}
     try:
         model.load_state_dict(counters | weights)  # older files have no counters
     except RuntimeError as error:

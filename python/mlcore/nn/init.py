@@ -1,6 +1,7 @@
 """Ways to set a parameter's first values, with PyTorch's arguments. Each writes in place."""
 
 import math
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from mlcore.tape import recording
 _GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4} | dict.fromkeys(
     ("linear", "sigmoid", "conv1d", "conv2d", "conv_transpose2d"), 1.0
 )
+
+# While it is set, uniform and normal draws are left out: the weights are about to be loaded.
+skips_draws = ContextVar("skips_draws", default=False)
 
 
 def constant_(tensor: Tensor, val: float | Array) -> Tensor:
@@ -35,12 +39,12 @@ def eye_(tensor: Tensor) -> Tensor:
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     with recording(None):
-        return tensor.uniform_(a, b)
+        return tensor if skips_draws.get() else tensor.uniform_(a, b)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     with recording(None):
-        return tensor.normal_(mean, std)
+        return tensor if skips_draws.get() else tensor.normal_(mean, std)
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
