@@ -38,9 +38,11 @@ def codes(images: np.ndarray) -> np.ndarray:
 
 
 shifted = augment.PaddedCrop(2)(x_test).numpy()
+# k-means can stop at a poor optimum, and a small set can afford more tries.
+starts = 5 if args.mnist or args.quick else 50
 means, titles = [], []
 for name, describe in [("pixels", pixels), ("codes", codes)]:
-    kmeans = KMeans(10, n_init=5, random_state=0).fit(describe(x))
+    kmeans = KMeans(10, n_init=starts, random_state=0).fit(describe(x))
     # Give each digit a cluster of its own, in the way that gets the most test images right.
     counts = confusion_matrix(y_test, kmeans.predict(describe(x_test)))
     digits, clusters = linear_sum_assignment(counts, maximize=True)
