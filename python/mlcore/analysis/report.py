@@ -44,7 +44,7 @@ class Report(ABC):
     """The base of what `evaluate` and `diagnose` return."""
 
     notes: list[str]  # warnings, as sentences
-    about: Sequence[str] = ()  # lines to show under the title, such as where the data came from
+    about: Sequence[str] = ()  # lines to show under the finding, such as where the data came from
 
     def to_dict(self) -> dict[str, Any]:
         """The figures as JSON values, with None for one that is undefined or infinite."""
@@ -83,7 +83,7 @@ class Report(ABC):
 
     @abstractmethod
     def _blocks(self) -> Iterator[Block]:
-        """Plain text, in which the user's words have been through `shown`."""
+        """Plain text, in which the user's words have been through `shown`. The main finding comes first."""
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]: ...
@@ -92,8 +92,9 @@ class Report(ABC):
     def _draw(self, figure: Any) -> None: ...
 
     def _filled_blocks(self) -> list[Block]:
-        blocks = Points("About", [shown(line, _MOST_IN_A_SENTENCE) for line in self.about]), *self._blocks()
-        return [block for block in blocks if isinstance(block, str) or block[1]]
+        finding, *details = self._blocks()
+        about = Points("About", [shown(line, _MOST_IN_A_SENTENCE) for line in self.about])
+        return [block for block in (finding, about, *details) if isinstance(block, str) or block[1]]
 
     def _html(self, title: str, heading: str) -> str:
         parts = [_tag(title, self._title()), *(_as_html(block, heading) for block in self._filled_blocks())]
