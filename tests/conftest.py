@@ -1,4 +1,9 @@
 import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,3 +70,18 @@ def unchanged():
         np.testing.assert_equal([owner.state_dict() for owner in owners], before)
 
     return check
+
+
+@pytest.fixture
+def mpiexec():
+    """Runs Python with these arguments on several ranks, and gives the finished process."""
+    pytest.importorskip("mpi4py")
+    launcher = shutil.which("mpiexec", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    if launcher is None:
+        pytest.skip("there is no mpiexec")
+
+    def run(ranks, *arguments):
+        command = [launcher, "-n", str(ranks), sys.executable, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=300, stdin=subprocess.DEVNULL)
+
+    return run

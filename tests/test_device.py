@@ -70,3 +70,22 @@ def test_the_cpu_computes_in_float32_whatever_the_precision(mlp, rows):
     assert (trainer("bf16").predict(rows[0]) == trainer("float32").predict(rows[0])).all()
     with pytest.raises(ValueError, match="precision must be"):
         trainer("fp16")
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits", "cores"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, mlcore.device.MOST_THREADS),
+        ("0::/jobs/a", {"jobs/cpu.max": "300000 100000", "jobs/a/cpu.max": "max 100000"}, 3),
+        ("3:cpuset:/\n2:cpu,cpuacct:/docker/a", {"cpu,cpuacct/cpu.cfs_quota_us": "50000"}, 1),
+        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, mlcore.device.MOST_THREADS),
+    ],
+)
+def test_a_cpu_quota_is_found_in_either_kind_of_control_group(tmp_path, groups, limits, cores):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in limits.items()}
+    files |= {"proc/self/cgroup": groups, "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert mlcore.device.cpu_quota(f"{tmp_path}/") == cores

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 # The tensor layer's modules refer to one another, and load in this order alone.
 from mlcore._tensor import Tensor  # isort: skip
 
-from mlcore import cuda, device, nn, optim
+from mlcore import cuda, device, distributed, nn, optim
 from mlcore.compiled import compile
 from mlcore.compiler.spec import BOOL as bool
 from mlcore.compiler.spec import FLOAT32 as float32
@@ -88,6 +88,7 @@ __all__ = [
     "cuda",
     "device",
     "diagnose",
+    "distributed",
     "enable_grad",
     "error_sheet",
     "evaluate",

@@ -232,11 +232,38 @@ def _use_instruction_set(name: str) -> None:
     _instruction_set = name
 
 
-def _respect_cpu_quota() -> None:
-    # A container sees all the host's cores, though it may use only a few of them.
-    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
-        quota, period = map(int, file.read().split())  # without a quota, the first is "max"
-        _native.set_cpu_quota(math.ceil(quota / period))
+def allowed_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def share_cores(neighbours: list[set[int]]) -> None:
+    """Lowers the default thread count to a fair share, given the `allowed_cores` of each process, this one too."""
+    share = sum(1 / sum(core in theirs for theirs in neighbours) for core in allowed_cores())
+    _native.set_cpu_quota(max(1, int(min(share + 1e-6, cpu_quota() / len(neighbours)))))
+
+
+def cpu_quota(root: str = "/") -> int:
+    """How many cores' time the process may use. A container or a service sees all the host's cores all the same."""
+    cores = float(MOST_THREADS)
+    with contextlib.suppress(OSError), open(f"{root}proc/self/cgroup") as groups:
+        for _, controllers, path in (line.strip().split(":", 2) for line in groups):
+            if controllers and "cpu" not in controllers.split(","):
+                continue
+            names = (
+                ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            )  # versions 1 and 2
+            parts = path.split("/")
+            for depth in range(1, len(parts) + 1):  # each group above it limits it too
+                folder = f"{root}sys/fs/cgroup/{controllers}{'/'.join(parts[:depth])}"
+                with contextlib.suppress(OSError, ValueError):  # no quota is "max", or -1
+                    quota, period = map(int, " ".join(_text(f"{folder}/{name}") for name in names).split())
+                    cores = min(cores, quota / period) if quota > 0 else cores
+    return math.ceil(cores)
+
+
+def _text(path: str) -> str:
+    with open(path) as file:
+        return file.read()
 
 
 class _CallableModule(ModuleType):
@@ -250,4 +277,4 @@ sys.modules[__name__].__class__ = _CallableModule
 if _instruction_set in instruction_sets():  # otherwise the first kernel raises, where a program can catch it
     _use_instruction_set(_instruction_set)
 _native.allow_winograd(os.environ.get("MLCORE_WINOGRAD") != "0")
-_respect_cpu_quota()
+_native.set_cpu_quota(cpu_quota())

@@ -75,8 +75,8 @@ def read_tensors(path: PathLike) -> dict[str, Array]:
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once the block has succeeded and the bytes are on disk."""
     target = Path(os.path.realpath(path))  # a link stays a link
-    temporary = target.parent / f".mlcore-{secrets.token_hex(8)}.tmp"
-    try:
+    temporary = target.parent / f"{_temporary_prefix(target)}{secrets.token_hex(8)}.tmp"
+    with _speaking_of(path, temporary):
         permissions = _permissions(target)
         try:
             with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
@@ -86,10 +86,40 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             os.replace(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def check_replaceable(path: PathLike) -> None:
+    """Raises what `replacing` would, so that it is known before the work and not after it."""
+    target = Path(os.path.realpath(path))
+    with _speaking_of(path, target.parent):
+        _permissions(target)
+        os.stat(target.parent)
+        if not os.access(target.parent, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+
+
+def remove_leftovers(path: PathLike) -> None:
+    """Deletes what killed saves to this path have left beside it."""
+    target = Path(os.path.realpath(path))
+    for leftover in target.parent.glob(f"{_temporary_prefix(target)}*.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
+def _temporary_prefix(target: Path) -> str:
+    return (
+        f".mlcore-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}-"  # the name itself may be long
+    )
+
+
+@contextlib.contextmanager
+def _speaking_of(path: PathLike, stand_in: Path) -> Iterator[None]:
+    """Gives errors the name that the user knows."""
+    try:
+        yield
     except OSError as error:
-        if error.errno is None or error.filename not in (None, str(temporary)):
+        if error.errno is None or error.filename not in (None, str(stand_in)):
             raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # the name that the user knows
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def _permissions(target: Path) -> int:

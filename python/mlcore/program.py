@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from mlcore._native import Buffer
 from mlcore.compiler import build_plan
 from mlcore.compiler.fuse import FUSIONS, Rewrite
 from mlcore.compiler.graph import Graph, Ref
+from mlcore.locks import fork_safe_lock
 from mlcore.tape import INPUT, SAVED, Tape
 
 
@@ -82,7 +82,7 @@ class Cache[T]:
     def __init__(self, capacity: int = 256) -> None:
         self._entries: dict[Hashable, T] = {}
         self._capacity = capacity
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self.get = self._entries.get
 
     def put(self, key: Hashable, value: T) -> T:

@@ -8,8 +8,9 @@ from sklearn.preprocessing import scale
 
 import mlcore
 from mlcore import Classifier, Regressor, nn
-from mlcore.estimators import ensemble, folds, recipes, training
+from mlcore.estimators import folds, recipes, training
 from mlcore.estimators.quantities import Quantities
+from mlcore.estimators.run import Run
 
 
 def shares(model):
@@ -122,7 +123,7 @@ def fit_one(x, y, held_out, model, epochs):
     recipe = recipes.for_table(model, x, [], 1)[-1]
     recipe.epochs = epochs
     data = training.Data(x, y, np.ones_like(y), Quantities([0.0], [1.0]))
-    return training.train(recipe, data, held_out, np.inf, lambda done: None)
+    return training.train(recipe, data, held_out, np.inf, lambda done: None, Run())
 
 
 def test_held_out_rows_teach_a_network_nothing(plane):
@@ -144,8 +145,7 @@ def test_the_best_epoch_is_restored(plane):
 
 def test_a_time_limit_hurries_the_schedule(plane, monkeypatch):
     clock = itertools.count()  # a second passes with each step
-    for name in ("base", "ensemble", "training"):
-        monkeypatch.setattr(f"{ensemble.__package__}.{name}.monotonic", lambda: next(clock))
+    monkeypatch.setattr("mlcore.estimators.run.monotonic", lambda: next(clock))
     model = Regressor(nn.Linear(3, 1), epochs=10**6, learning_rate=0.05, time_limit=1000).fit(*plane)
     assert model.summary_.reached_time_limit
     assert model.score(*plane) > 0.999

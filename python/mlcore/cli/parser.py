@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
+MISTAKES = (OSError, ValueError, ImportError)  # the user's, which get one line
+
 
 class Parser(argparse.ArgumentParser):
     """Reports a user's mistake in one line, with exit status 2."""
@@ -40,7 +42,7 @@ class Parser(argparse.ArgumentParser):
         except BrokenPipeError:  # the reader, such as `head`, has seen enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
             return 141
-        except (OSError, ValueError, ImportError) as mistake:
+        except MISTAKES as mistake:
             self.error(str(mistake))
         except KeyboardInterrupt:
             return 130  # as a shell reports Ctrl-C

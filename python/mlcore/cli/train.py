@@ -6,8 +6,10 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mlcore import distributed
 from mlcore.cli import flags, paths
 from mlcore.cli.output import print_json
+from mlcore.cli.parser import MISTAKES
 
 if TYPE_CHECKING:
     from mlcore.cli.jobs.training import Result
@@ -42,15 +44,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--time-limit", type=flags.bounded(float, 0.001), metavar="SECONDS", help="for training the model")
     add("--seed", type=flags.bounded(int, 0, 2**32 - 1), default=0, metavar="N", help="default: 0")
     add("--out", type=path, metavar="FILE", help="default: a new file here, named after the data")
+    _add_running(parser)
     flags.add_reading(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    paths.check_out(arguments.out, arguments.data, arguments.test, arguments.weights)
-    from mlcore.cli.jobs import scores, training
+def _add_running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--checkpoint", type=paths.user_path, metavar="FILE", help="save each epoch here, and resume from it")
+    add("--distributed", action="store_true", help="share the work among the processes of mpiexec")
 
-    with flags.speaking_of_flags() as notes:
-        result = training.train(arguments, notes)
+
+def run(arguments: argparse.Namespace) -> int:
+    ranks = distributed.join() if arguments.distributed else distributed.ALONE
+    try:
+        with ranks.failing_together():
+            _check_paths(arguments)
+            from mlcore.cli.jobs import training
+
+            with flags.speaking_of_flags() as notes:
+                task, model = training.fit(arguments, notes)
+                result = None if ranks.rank else training.save_and_score(arguments, task, model, notes)
+    except MISTAKES:
+        if ranks.rank:  # rank 0 has the error too, and prints it
+            return 2
+        raise
+    if result:
+        _print(arguments, result, notes)
+    return 0
+
+
+def _check_paths(arguments: argparse.Namespace) -> None:
+    inputs = arguments.data, arguments.test, arguments.weights
+    paths.check_out(arguments.out, *inputs)
+    if arguments.checkpoint:
+        paths.check_out(arguments.checkpoint, flag="--checkpoint")
+        if arguments.out and arguments.out.resolve() == arguments.checkpoint.resolve():
+            raise ValueError(f"--out and --checkpoint are both {arguments.out}: give two names")
+
+
+def _print(arguments: argparse.Namespace, result: "Result", notes: list[str]) -> None:
+    from mlcore.cli.jobs import scores
+
     task, summary, command = result.task, result.model.summary_, _next_command(arguments, result)
     if arguments.json:
         print_json(
@@ -68,20 +102,23 @@ def run(arguments: argparse.Namespace) -> int:
                 "next": command,
             }
         )
-        return 0
+        return
     print(f"task: {task.name} {task.reason}", *(f"note: {note}" for note in notes), summary, sep="\n")
     print(f"test set: {len(task.test):,} {task.test.unit}, {task.test_set}\n")
     print(scores.as_text(result.scores, result.baselines), end="\n\n")
     for warning in result.warnings:
         print(f"warning: {warning}")
     print(f"saved {result.file}\nnext: {command}")
-    return 0
 
 
 def _next_command(arguments: argparse.Namespace, result: "Result") -> str:
     """To train again without the columns that give the target away, to diagnose, or with no error to predict."""
     if 0 < len(result.leaks) < len(result.model.summary_.columns):
-        words = [*arguments.argv, *(word for name in result.leaks for word in _flag("drop", name))]
+        _add_running(running := argparse.ArgumentParser(add_help=False))  # the checkpoint would not fit
+        words = [
+            *running.parse_known_args(arguments.argv)[1],
+            *(word for name in result.leaks for word in _flag("drop", name)),
+        ]
     else:
         layout = flags.given(arguments, ("skip", "sheet", "encoding", "separator"))  # the model has the rest
         if result.scores.mean.value == 1:

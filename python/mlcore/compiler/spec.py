@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+from mlcore.locks import fork_safe_lock
 
 Shape = tuple[int, ...]
 DType = np.dtype[Any]
@@ -63,7 +64,7 @@ class Spec:
 
 
 _specs: weakref.WeakValueDictionary[tuple[Shape, Shape, DType], Spec] = weakref.WeakValueDictionary()
-_specs_lock = threading.RLock()
+_specs_lock = fork_safe_lock()
 
 
 def strided(shape: Shape, strides: Iterable[int], dtype: DType) -> Spec:

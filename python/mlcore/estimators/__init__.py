@@ -7,6 +7,7 @@ from mlcore.estimators.classifier import Classifier
 from mlcore.estimators.regressor import Regressor
 from mlcore.estimators.summary import Candidate, FitSummary
 from mlcore.nn import Module
+from mlcore.train import checkpoint
 
 __all__ = ["Candidate", "Classifier", "Estimator", "FitSummary", "Regressor"]
 
@@ -16,4 +17,8 @@ def restore(contents: files.Contents, model: Module | None) -> Estimator:
     for kind in (Classifier, Regressor):
         if contents.kind == kind.kind:
             return storage.restore(kind, contents, model)
+    if contents.kind == checkpoint.KIND:
+        raise ValueError(
+            "it is a checkpoint, not a model: run the same training again, and save what that gives"
+        )
     raise ValueError(f"it is of kind {contents.kind!r}, not 'module', 'classifier' or 'regressor'")

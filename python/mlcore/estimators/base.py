@@ -17,16 +17,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlcore import export, files, random
 from mlcore.creation import Array
+from mlcore.distributed import ALONE, join
 from mlcore.estimators import ensemble, kinds, storage
 from mlcore.estimators.ensemble import Ensemble
 from mlcore.estimators.images import Images
-from mlcore.estimators.inputs import Choice, Inputs, Recipe
+from mlcore.estimators.inputs import Choice, Inputs, Recipe, contents_of
+from mlcore.estimators.run import Run
 from mlcore.estimators.summary import FitSummary
 from mlcore.estimators.targets import Targets, as_columns, row_weights, target_names
 from mlcore.estimators.training import Data
 from mlcore.extras import require
 from mlcore.nn import Module
 from mlcore.tape import enable_grad
+from mlcore.train import description
+from mlcore.train.fitting import augmentations
 
 _HEAD_TIME = 0.1  # of the time that the features took: an untrained head would waste them
 
@@ -63,10 +67,29 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains afresh. A 2-D `y` is several targets, with NaN for the unknown. If it fails, nothing changes."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        checkpoint: files.PathLike | None = None,
+        distributed: bool = False,
+    ) -> Self:
+        """Trains afresh. A 2-D `y` is several targets, with NaN for the unknown. If it fails, nothing changes.
+
+        The file `checkpoint` is written after each epoch. If it is there at the start, training goes on from it.
+        With `distributed`, the processes that `mpiexec` started share each batch. All must pass the same data.
+        """
         self._check_settings()
-        deadline = monotonic() + (self.time_limit or math.inf)
+        run = Run(self.time_limit, bool(self.verbose), join() if distributed else ALONE)
+        with run.ranks.failing_together():
+            self._adopt(*self._fitted(X, y, sample_weight, run, checkpoint), target_names(y))
+        return self
+
+    def _fitted(
+        self, X: Any, y: Any, sample_weight: Any, run: Run, checkpoint: files.PathLike | None
+    ) -> tuple[Inputs, Ensemble, FitSummary]:
         (x, are_images), name = kinds.examples(X), type(self).__name__
         frame = as_columns(y, x.shape[0], name)
         targets, encoded, weights = self._learn_targets(frame, row_weights(sample_weight, len(frame)))
@@ -76,27 +99,50 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         used = np.asarray(weights.any(1))
         choice = Choice(self.model, self.pretrained, self.fine_tune, self.augment, self.kind == "classifier")
         inputs = kinds.learn(x, are_images, used, choice)
-        if self.model == "linear":
-            self._refuse_steps("model='linear'")
-        elif choice.pretrained and not self.fine_tune and self.model != "mlp":
-            self._refuse_steps("without fine_tune=True, the head on a pretrained network")
         rows = inputs.encode(x if used.all() else x[used], name)
         weights = (weights[used] / weights[used].mean()).clip(1e-30 * (weights[used] > 0))  # none underflows
+        data = Data(rows, encoded[used], weights.astype(np.float32), targets)
         with _seeded(self.random_state), enable_grad():
+            if checkpoint is not None or run.ranks.size > 1:
+                run.begin(checkpoint, self._description(inputs, data))
             plan = inputs.plan(choice, rows, targets.outputs)
+            if plan.has_linear_head:
+                self._refuse_steps("without fine_tune=True, the head on a pretrained network")
             if plan.trunk is not None:
                 start = monotonic()
-                rows = ensemble.features_of(plan.trunk, rows, bool(self.verbose))
-                deadline = max(deadline, (now := monotonic()) + _HEAD_TIME * (now - start))
-            data = Data(rows, encoded[used], weights.astype(np.float32), targets)
-            recipes = [self._adjusted(recipe) for recipe in plan.recipes(rows)]
-            network, candidates, was_hurried = ensemble.fit(recipes, data, deadline, bool(self.verbose))
-        network.trunk = plan.trunk
+                data.rows = ensemble.features_of(plan.trunk, rows, run)
+                run.allow(_HEAD_TIME * (monotonic() - start))
+            recipes = [self._adjusted(recipe) for recipe in plan.recipes(data.rows)]
+            network, candidates, was_hurried = ensemble.fit(plan.trunk, recipes, data, run)
         counts = int(used.sum()), int((~used).sum())
         shape = list(inputs.shape) if isinstance(inputs, Images) else None
-        summary = FitSummary(*counts, inputs.used, inputs.dropped, candidates, was_hurried, shape)
-        self._adopt(inputs, network, summary, target_names(y))
-        return self
+        return (
+            inputs,
+            network,
+            FitSummary(*counts, inputs.used, inputs.dropped, candidates, was_hurried, shape),
+        )
+
+    def _description(self, inputs: Inputs, data: Data) -> dict[str, Any]:
+        """What a checkpoint, or another rank, must have in common with this fit."""
+        settings = self.get_params(deep=False)
+        model, augment = settings.pop("model"), settings.pop("augment")
+        del settings["verbose"]
+        if isinstance(self.pretrained, (str, os.PathLike)):
+            settings["pretrained"] = np.fromfile(self.pretrained, np.uint8)
+        return {
+            "the kind of run": type(self).__name__,
+            "model": model if isinstance(model, str) else "a Module",
+            **(description.of_module("model", model) if isinstance(model, Module) else {}),
+            "augment": None
+            if augment is None
+            else list(map(description.of_function, augmentations(augment))),
+            **{name: description.of_data(value) for name, value in settings.items()},
+            "the seed": random.last_seed() if self.random_state is None else None,
+            "the columns": list(inputs.used),
+            "the inputs": description.of_data(contents_of(data.rows)),
+            "the targets": description.of_data(data.y),
+            "the weights": description.of_data(data.weights),
+        }
 
     def save(self, path: files.PathLike) -> None:
         """Saves the networks, the preprocessing and the labels in one file, for `mlcore.load`."""
@@ -170,12 +216,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             raise TypeError(
                 f"pretrained must be None, True, False or a file's path, not {self.pretrained!r:.200}"
             )
-        changes = self.augment if isinstance(self.augment, (list, tuple)) else [self.augment]
-        if self.augment is not None and not all(callable(x) and not isinstance(x, type) for x in changes):
-            raise TypeError(
-                "augment takes functions of a batch, such as data.augment.Flip(), or [] for none, "
-                f"not {self.augment!r}"
-            )
+        augmentations(self.augment)
         for name in ("epochs", "batch_size", "time_limit", "learning_rate", "l2"):
             value, is_whole = getattr(self, name), name in ("epochs", "batch_size")
             kind = numbers.Integral if is_whole else numbers.Real
@@ -184,6 +225,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 wanted = "a whole number" if is_whole else "a finite number"
                 least = "of 0 or more" if name == "l2" else "above 0"
                 raise ValueError(f"{name} must be {wanted} {least}, or None, not {value!r}")
+        if self.model == "linear":
+            self._refuse_steps("model='linear'")
 
     def _refuse_steps(self, what: str) -> None:
         for name in ("learning_rate", "batch_size"):
@@ -215,5 +258,5 @@ def _seeded(random_state: Any) -> Iterator[None]:
         wanted = "None, a RandomState or a whole number from 0 to 2**32 - 1"
         raise ValueError(f"random_state must be {wanted}, not {random_state!r}") from error
     with random.undone():
-        random.generator().bit_generator.state = np.random.default_rng(seed).bit_generator.state
+        random.set_state(np.random.default_rng(seed).bit_generator.state)
         yield

@@ -30,7 +30,7 @@ class Images:
     columns: int
     crop: float  # the share of the short side that is kept
     white: float  # in the training images
-    is_picture: bool = True  # or else they had values well below 0, as standardised ones do
+    is_picture: bool  # or else they had values well below 0, as standardised ones do
 
     @classmethod
     def learn(cls, x: Pictures, choice: Choice) -> Self:

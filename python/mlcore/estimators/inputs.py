@@ -11,6 +11,7 @@ from scipy import sparse
 from mlcore import compiled
 from mlcore._tensor import Tensor
 from mlcore.creation import Array
+from mlcore.distributed import Ranks
 from mlcore.export import Value
 from mlcore.nn import Module
 from mlcore.tape import no_grad
@@ -53,6 +54,7 @@ class Choice:
 class Plan:
     trunk: Module | None  # is never trained, so it runs once on each row, and all the networks share it
     recipes: Callable[[Rows], list[Recipe]]  # the candidates, from the rows that come out of the trunk
+    has_linear_head: bool = False  # on the trunk
 
 
 class Inputs(Protocol):
@@ -95,6 +97,14 @@ def take(rows: Rows, numbers: Array) -> Array:
     return np.asarray(chosen.toarray() if sparse.issparse(chosen) else chosen)
 
 
+def contents_of(rows: Rows) -> Any:
+    """Arrays that tell these rows from others."""
+    if sparse.issparse(rows):
+        matrix = rows.tocsr()
+        return matrix.data, matrix.indices, matrix.indptr
+    return rows if isinstance(rows, np.ndarray) else rows.contents()
+
+
 def pieces(numbers: Array, size: int) -> Iterator[Array]:
     return (numbers[start : start + size] for start in range(0, len(numbers), size))
 
@@ -105,6 +115,14 @@ def outputs_of(function: Callable[[Any], Tensor], rows: Rows, numbers: Array, si
         return np.concatenate(
             [compiled.call(function, [take(rows, x)], {}).numpy() for x in pieces(numbers, size)]
         )
+
+
+def in_shares(ranks: Ranks, numbers: Array, function: Callable[[Array], Array]) -> Array:
+    """`function(numbers)`, which gives a row for each, with the work divided among the ranks."""
+    own = numbers[ranks.share(len(numbers))]
+    return np.concatenate(
+        [part for part in ranks.gather(function(own) if len(own) else None) if part is not None]
+    )
 
 
 def piece_size(rows: Rows) -> int:

@@ -97,6 +97,14 @@ class Pixels:
             chosen = np.stack([self._fitted(image) for image in chosen])
         return np.divide(chosen, self.white, dtype=np.float32)
 
+    def contents(self) -> Any:
+        """Photos are known by their names and sizes, which spares reading them all."""
+        if isinstance(self.source, Photos):
+            return self.source.names.astype(str), np.array(
+                [path.stat().st_size for path in self.source.paths]
+            )
+        return self.source
+
     def keep_decoded(self) -> None:
         """For rows that are read in every epoch."""
         if isinstance(self.source, Photos) and np.prod(self.shape) <= _MOST_KEPT_BYTES:

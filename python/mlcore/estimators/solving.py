@@ -25,10 +25,11 @@ _libraries = ThreadpoolController()
 
 
 def solve(
-    recipe: Recipe, data: Data, held_out: Array, deadline: float, report: Callable[[float], None]
+    recipe: Recipe, data: Data, held_out: Array, seconds: float, report: Callable[[float], None]
 ) -> Trained:
     """As `training.train`, for a body that is one Linear. An epoch is an iteration, for each penalty."""
     training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    deadline = monotonic() + seconds
     front, targets = recipe.front(training).eval(), data.targets
     x, y, weights = _expanded(front, data.rows, training), data.y[training], data.weights[training]
     x_held = _expanded(front, data.rows, validation) if len(validation) else None

@@ -26,16 +26,18 @@ LAYERS = (Features, Standardise)
 
 def save(estimator: Estimator, path: files.PathLike) -> None:
     """A member's front and body are packed apart, since the body may be of the user's own class."""
-    members, tensors = [], {}
-    for i, (member, share) in enumerate(zip(estimator.network_.members, estimator.network_.shares)):
-        members.append(described := dict[str, Any](share=share))
-        for role, part in zip(("front", "body"), member):
-            described[role], state = pack(part, LAYERS)
-            tensors.update({f"{i}.{role}.{name}": values for name, values in state.items()})
-    trunk = None
-    if estimator.network_.trunk is not None:
-        trunk, state = pack(estimator.network_.trunk, LAYERS)
-        tensors.update({f"trunk.{name}": values for name, values in state.items()})
+    network, tensors = estimator.network_, {}
+
+    def packed(part: Module, prefix: str) -> dict[str, Any]:
+        described, state = pack(part, LAYERS)
+        tensors.update({prefix + name: values for name, values in state.items()})
+        return described
+
+    members = [
+        {"share": share, "front": packed(front, f"{i}.front."), "body": packed(body, f"{i}.body.")}
+        for i, ((front, body), share) in enumerate(zip(map(Module.children, network.members), network.shares))
+    ]
+    trunk = None if network.trunk is None else packed(network.trunk, "trunk.")
     settings = estimator.get_params(deep=False)
     settings["augment"] = None
     if settings["pretrained"]:  # a path may be private, and means nothing on another machine
@@ -86,14 +88,14 @@ def _restore(
     if settings["model"] is None:
         settings["model"] = part(0, "body", None) if model is None else model
     candidates = [Candidate(**one) for one in saved["summary"]["candidates"]]
+    trunk = saved["trunk"] and rebuilt(saved["trunk"], "trunk.")
     estimator = kind(**settings)
     estimator._adopt(
         KINDS[saved["input_kind"]].from_json(saved["inputs"]),
-        Ensemble(members, shares, kind._read_targets(saved["targets"])),
+        Ensemble(trunk, members, shares, kind._read_targets(saved["targets"])),
         FitSummary(**{**saved["summary"], "candidates": candidates}),
         saved["target_names"],
     )
-    estimator.network_.trunk = saved["trunk"] and rebuilt(saved["trunk"], "trunk.")
     estimator.notes_ = dict(saved["notes"])
     return estimator
 

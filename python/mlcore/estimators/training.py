@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from time import monotonic
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from mlcore import nn, optim, random
 from mlcore._tensor import Tensor
 from mlcore.creation import Array
-from mlcore.estimators.inputs import Recipe, Rows, outputs_of, take
+from mlcore.estimators.inputs import Recipe, Rows, in_shares, outputs_of, take
+from mlcore.estimators.run import Run
 from mlcore.estimators.targets import Targets
 from mlcore.nn import Module
 from mlcore.train import train_step
+from mlcore.train.parallel import shared_step
 
 _MOST_KEPT_VALUES = 2**26  # of the front's outputs. Beyond that, each batch goes through it anew
 _PIECE_VALUES = 2**19
@@ -42,19 +44,35 @@ class Trained:
     was_hurried: bool
 
 
+def build(recipe: Recipe, data: Data, training: Array) -> tuple[Module, Module, tuple[int, ...]]:
+    """The front, the untrained body, and the shape of a row between the two."""
+    front = recipe.front(training).eval()
+    shape = front(take(data.rows, training[:1])).shape[1:]
+    return front, recipe.body(shape, data.targets.constant(data.y[training], data.weights[training])), shape
+
+
+@dataclass
+class _Best:
+    epoch: int = 0
+    error: float = math.inf
+    weights: dict[str, Array] | None = None
+    predictions: Array = field(default_factory=lambda: np.empty(0))
+
+
 def train(
-    recipe: Recipe, data: Data, held_out: Array, deadline: float, report: Callable[[float], None]
+    recipe: Recipe, data: Data, held_out: Array, seconds: float, report: Callable[[float], None], run: Run
 ) -> Trained:
     """Learns from the rows that `held_out` doesn't mark, and keeps the epoch that does best on those that it does.
 
-    The schedule speeds up if it must, to end by the deadline. `report` is told what part of it is done.
+    The schedule speeds up if it must, to end in that many seconds. `report` is told what part of it is done.
     """
-    training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    front = recipe.front(training).eval()
-    shape = front(take(data.rows, training[:1])).shape[1:]
-    body = recipe.body(shape, data.targets.constant(data.y[training], data.weights[training]))
+    training, validation, ranks = np.flatnonzero(~held_out), np.flatnonzero(held_out), run.ranks
+    end = run.seconds_left() - seconds if seconds < math.inf else -math.inf
+    front, body, shape = build(recipe, data, training)
     piece = max(1, _PIECE_VALUES // math.prod(shape))
     rows, network = data.rows, nn.Sequential(front, body)
+    if ranks.size > 1:
+        network.load_state_dict(ranks.from_first(network.state_dict()))
     learner: Module = network
     if len(shape) == 1 and len(held_out) * math.prod(shape) <= _MOST_KEPT_VALUES:
         rows, learner = outputs_of(front, rows, np.arange(len(held_out)), piece), body
@@ -62,18 +80,45 @@ def train(
     def loss(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
         return (data.targets.losses(learner(x), y) * weights).mean()
 
-    schedule = _Schedule(recipe, len(training), deadline)
+    def arguments(batch: Array) -> tuple[Any, Array, Array]:
+        x = take(rows, batch)
+        for change in recipe.augment:
+            x = change(x)
+        return x, data.y[batch], data.weights[batch]
+
+    def step_on_share(batch: Array) -> None:
+        with random.for_share(share := ranks.share(len(batch))):
+            own = arguments(batch[share]) if len(batch[share]) else None
+        shared_step(ranks, body, loss, own, len(batch[share]), optimizer)
+
+    schedule = _Schedule(recipe, len(training))
     optimizer = _optimizer(body, recipe, schedule.steps)
-    step = train_step(loss, optimizer)
-    lowest, best_epoch, state, best = math.inf, 0, None, np.empty(0)
-    for epoch in range(1, recipe.epochs + 1):
+    step, epoch, best = train_step(loss, optimizer), 0, _Best()
+    if saved := run.state["unfinished"]:
+        body.load_state_dict(saved["weights"])
+        optimizer.load_state_dict(saved["optimizer"])
+        random.set_state(saved["random"])
+        epoch, best, (schedule.taken, schedule.done) = (
+            saved["epoch"],
+            _Best(**saved["best"]),
+            saved["schedule"],
+        )
+    schedule.end_by(lambda: run.seconds_left() - end)
+    first = epoch
+    while schedule.done < 1 and epoch - best.epoch <= _PATIENCE * recipe.epochs:
+        if run.checkpoint and epoch > first:
+            state = {"weights": body.state_dict(), "optimizer": optimizer.state_dict(), "best": vars(best)}
+            clock = {
+                "epoch": epoch,
+                "schedule": (schedule.taken, schedule.done),
+                "random": random.get_state(),
+            }
+            run.save(unfinished=state | clock)
+        epoch += 1
         body.train()
         for batch in schedule.batches(training, optimizer):
-            x = take(rows, batch)
-            for change in recipe.augment:
-                x = change(x)
             try:
-                step(x, data.y[batch], data.weights[batch])
+                step(*arguments(batch)) if ranks.size == 1 else step_on_share(batch)
             except FloatingPointError:
                 raise FloatingPointError(
                     f"the {recipe.name}'s loss diverged in epoch {epoch}: try a learning_rate below {recipe.rate}"
@@ -82,17 +127,20 @@ def train(
                 report(schedule.done)
         body.eval()
         if len(validation):
-            predictions = outputs_of(lambda x: data.targets.link(learner(x)), rows, validation, piece)
-            error = data.loss(predictions, validation)
-            if error < lowest or state is None:
-                lowest, best_epoch, state, best = error, epoch, body.state_dict(), predictions
+            predictions = in_shares(
+                ranks,
+                validation,
+                lambda own: outputs_of(lambda x: data.targets.link(learner(x)), rows, own, piece),
+            )
+            if (
+                error := ranks.from_first(data.loss(predictions, validation))
+            ) < best.error or not best.weights:
+                best = _Best(epoch, error, body.state_dict(), predictions)
         else:
-            best_epoch = epoch
-        if schedule.done >= 1 or epoch - best_epoch > _PATIENCE * recipe.epochs:
-            break
-    if state is not None:
-        body.load_state_dict(state)
-    return Trained(network.eval(), best_epoch, best, schedule.was_hurried)
+            best.epoch = epoch
+    if best.weights:
+        body.load_state_dict(best.weights)
+    return Trained(network.eval(), best.epoch, best.predictions, schedule.was_hurried)
 
 
 def _optimizer(body: Module, recipe: Recipe, steps: int) -> optim.Adam:
@@ -112,12 +160,17 @@ def _optimizer(body: Module, recipe: Recipe, steps: int) -> optim.Adam:
 class _Schedule:
     """A warm-up and then a cosine, by steps or by the clock, whichever is further on."""
 
-    def __init__(self, recipe: Recipe, rows: int, deadline: float) -> None:
+    def __init__(self, recipe: Recipe, rows: int) -> None:
         self.rate, self.per_epoch = recipe.rate, max(1, min(math.ceil(rows / recipe.batch_size), rows // 2))
         self.steps, self.taken = self.per_epoch * recipe.epochs, 0
-        self.start = monotonic()
-        self.seconds = max(deadline - self.start, 1e-9)
         self.done, self.was_hurried = 0.0, False
+        self._by_clock: Callable[[], float] = lambda: 0.0
+
+    def end_by(self, seconds_left: Callable[[], float]) -> None:
+        """Spreads what is left of the schedule over the time that is left."""
+        if (seconds := seconds_left()) < math.inf:
+            rest = 1 - self.done
+            self._by_clock = lambda: 1 - rest * seconds_left() / seconds if seconds > 0 else 1.0
 
     def batches(self, rows: Array, optimizer: optim.Adam) -> Iterator[Array]:
         """One epoch's, all of about one size. Sets the rate for each."""
@@ -128,7 +181,7 @@ class _Schedule:
                 group["lr"] = group["boost"] * self.rate * (at / _WARM_UP if at < _WARM_UP else cosine)
             yield batch
             self.taken += 1
-            self.done = min(1.0, max(self.taken / self.steps, (monotonic() - self.start) / self.seconds))
+            self.done = min(1.0, max(self.taken / self.steps, self._by_clock()))
             if self.done >= 1:
                 self.was_hurried = self.taken < self.steps
                 return

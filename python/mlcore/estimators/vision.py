@@ -18,6 +18,7 @@ from mlcore.estimators.inputs import Choice, Plan, Recipe
 from mlcore.estimators.pixels import Pixels
 from mlcore.models.pretrained import A1_IN1K, REPOSITORIES, Preprocessing
 from mlcore.nn import Module
+from mlcore.train.fitting import augmentations
 
 Shape = tuple[int, int, int]
 
@@ -99,7 +100,9 @@ def _head_alone(choice: Choice, outputs: int) -> Plan:
     head, name = "mlp" if choice.model == "mlp" else "linear", _architecture(choice)
     trunk = _trunk(name, choice.pretrained) if choice.pretrained else nn.Flatten()
     source = f"pretrained {name}" if choice.pretrained else "pixels"
-    return Plan(trunk, lambda features: recipes.on_features(head, source, features, outputs))
+    return Plan(
+        trunk, lambda features: recipes.on_features(head, source, features, outputs), head == "linear"
+    )
 
 
 def _whole_network(choice: Choice, rows: Pixels) -> Recipe:
@@ -143,7 +146,7 @@ def _whole_network(choice: Choice, rows: Pixels) -> Recipe:
 def _augmentations(choice: Choice, shape: Shape) -> list[Callable[[Any], Any]]:
     """A small shift changes no class. A flip could, and so could a shift change a quantity."""
     if choice.augment is not None:
-        return [choice.augment] if callable(choice.augment) else list(choice.augment)
+        return augmentations(choice.augment)
     shift = min(shape[1:]) // 12
     return [augment.PaddedCrop(shift)] if choice.classifies and shift else []
 

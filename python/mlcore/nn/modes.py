@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from mlcore.locks import fork_safe_lock
 from mlcore.tape import no_grad
 
 if TYPE_CHECKING:
     from mlcore.nn.module import Module
 
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _evaluated: dict[int, tuple[int, contextlib.ExitStack]] = {}  # by model: how many use it; the way back
 
 

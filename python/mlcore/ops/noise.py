@@ -31,8 +31,10 @@ class Draws(Op):
 
 
 def drop(x: Tensor, rate: float) -> Tensor:
-    return x * apply(Draws, ("dropout_mask", x._spec), operand(random.next_key()), scalar(rate))
+    return x * apply(Draws, ("dropout_mask", x._spec), operand(random.next_key(x._spec.size)), scalar(rate))
 
 
 def add_noise(x: Tensor, deviation: float) -> Tensor:
-    return x + apply(Draws, ("normal_noise", x._spec), operand(random.next_key()), scalar(deviation))
+    return x + apply(
+        Draws, ("normal_noise", x._spec), operand(random.next_key(x._spec.size)), scalar(deviation)
+    )

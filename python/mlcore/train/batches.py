@@ -17,6 +17,7 @@ from mlcore._tensor import Tensor
 from mlcore.compiled import is_array
 from mlcore.creation import Array, clean_array, contiguous_spec, zeros
 from mlcore.nn import arguments
+from mlcore.train.description import of_data
 
 Batch = tuple[Any, Any]
 
@@ -118,6 +119,14 @@ class ArrayBatches:
     def name_row(self, step: int, row: int) -> str:
         return f"row {self.order[step * self.size + row]}"
 
+    def describe(self) -> dict[str, Any]:
+        return {
+            "x": of_data(self.x),
+            "y": of_data(self.y),
+            "batch_size": self.size,
+            "shuffle": bool(self.shuffle),
+        }
+
 
 def _rows(x: Tensor, begin: int, end: int) -> Tensor:
     """x[begin:end] of a contiguous tensor. Indexing would take as long as a small network's step."""
@@ -154,6 +163,9 @@ class IterableBatches:
 
     def name_row(self, step: int, row: int) -> str:
         return f"row {row} of batch {step}"
+
+    def describe(self) -> dict[str, Any]:
+        return {"x": of_data(self.batches)}
 
 
 Batches = ArrayBatches | IterableBatches

@@ -12,9 +12,9 @@ from mlcore.train.history import History
 class Progress:
     """One bar for the whole fit. A step may take microseconds, so most calls only count."""
 
-    def __init__(self, shown: bool, epochs: int, steps_per_epoch: int) -> None:
+    def __init__(self, shown: bool, epochs: int, steps_per_epoch: int, epochs_done: int) -> None:
         self._bar: Any = None
-        self._epochs, self._epoch, self._steps = epochs, 1, 0
+        self._epochs, self._epoch, self._steps = epochs, epochs_done + 1, epochs_done * steps_per_epoch
         self._validation = ""
         self._interval = (
             0.1 if sys.stderr and (sys.stderr.isatty() or "ipykernel" in sys.modules) else 10
@@ -23,7 +23,10 @@ class Progress:
         if shown:
             from tqdm import tqdm  # slow to import
 
-            self._bar = tqdm(total=epochs * steps_per_epoch or None, unit="step", mininterval=0, miniters=1)
+            if epochs_done:
+                print(f"resuming from the checkpoint, after epoch {epochs_done} of {epochs}", file=sys.stderr)
+            total = epochs * steps_per_epoch or None
+            self._bar = tqdm(total=total, initial=self._steps, unit="step", mininterval=0, miniters=1)
 
     def advance(self, total_loss: float, rows: int) -> None:
         self._steps += 1

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from mlcore import device
@@ -116,12 +117,10 @@ def _prepare(
     max_grad_norm: float | None,
 ) -> tuple[Tape, Tensor, list[Tensor], list[Rule], _StepPlan, list[list[Tensor]]]:
     """Records the forward pass and finds its plan. The last result is the parameters to update, by group."""
-    if mode.tape is not None or type(optimizer).step is not Optimizer.step:
-        raise needs_eager_error("take a step, or run an optimizer's own `step` method,")
+    if type(optimizer).step is not Optimizer.step:
+        raise needs_eager_error("run an optimizer's own `step` method")
     tape = Tape()
-    loss = record(tape, loss_fn, arguments, keywords)
-    if not isinstance(loss, Tensor) or not loss._requires_grad:
-        raise _unusable(loss)
+    loss = record_loss(tape, loss_fn, arguments, keywords)
     loss_slot = slot_of(tape, loss)
     limit_slot = None if max_grad_norm is None else slot_of(tape, scalar(max_grad_norm))
     survivors, shared = tape.survivors(), any_shared(tape.values)
@@ -142,6 +141,37 @@ def _prepare(
     return tape, loss, survivors, rules, plan, updated
 
 
+def record_loss(
+    tape: Tape, loss_fn: LossFunction, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Tensor:
+    if mode.tape is not None:
+        raise needs_eager_error("take a step")
+    loss = record(tape, loss_fn, arguments, keywords)
+    if not isinstance(loss, Tensor) or not loss._requires_grad:
+        raise _unusable(loss)
+    return loss
+
+
+def record_gradients(
+    tape: Tape, loss: Tensor, slots: Iterable[int], weight: Tensor | None = None
+) -> dict[int, Tensor]:
+    """The gradients of `weight` times the loss, for those of the slots that it reaches."""
+    if loss.numel() != 1:
+        raise _unusable(loss)
+    if any(entry[0] is INPUT and entry[2] == COMPUTED for entry in tape.entries):
+        raise RuntimeError(
+            "the step uses a tensor that was computed outside it from trainable ones, and its gradient would "
+            "be lost: compute it inside the step, or detach() it"
+        )
+    apply(CheckFinite, (), loss)
+    found = differentiate(
+        tape, {loss._slot: unit_gradient(loss) if weight is None else weight.expand(loss.shape)}
+    )
+    if not (gradients := {slot: found[slot] for slot in slots if slot in found}):
+        raise ValueError(_UNRELATED)
+    return gradients
+
+
 class _StepPlan:
     """Extends a forward pass's tape with the gradients and the updates, and compiles it."""
 
@@ -155,22 +185,11 @@ class _StepPlan:
         limit_slot: int | None,
         shared: bool,
     ) -> None:
-        if loss.numel() != 1:
-            raise _unusable(loss)
-        if any(entry[0] is INPUT and entry[2] == COMPUTED for entry in forward.entries):
-            raise RuntimeError(
-                "the step uses a tensor that was computed outside it from trainable ones, and its gradient would "
-                "be lost: compute it inside the step, or detach() it"
-            )
         tape = forward.copy()
         with recording(tape):
-            total = tape.placeholder(slot_of(forward, loss))
-            apply(CheckFinite, (), total)
-            gradients = differentiate(tape, {total._slot: unit_gradient(total)})
             slots = [[forward.leaves.get(parameter, -1) for parameter in group["params"]] for group in groups]
-            gradients = {slot: gradients[slot] for group in slots for slot in group if slot in gradients}
-            if not gradients:
-                raise ValueError(_UNRELATED)
+            total = tape.placeholder(slot_of(forward, loss))
+            gradients = record_gradients(tape, total, (slot for group in slots for slot in group))
             if limit_slot is not None:
                 norm, scale = clipping(list(gradients.values()), tape.placeholder(limit_slot))
                 apply(CheckFinite, (), norm)
@@ -201,28 +220,46 @@ def eager_step(
     max_grad_norm: float | None,
 ) -> Tensor:
     """The same step, in which the forward pass may read values."""
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     buffers = [(buffer, buffer.detach().clone()) for buffer in model.buffers()]
-    optimizer.zero_grad()
     try:
-        loss = loss_fn(*(guest(x) if is_array(x) else x for x in arguments))
-        if not isinstance(loss, Tensor) or not loss.requires_grad or loss.numel() != 1:
-            raise _unusable(loss)
-        apply(CheckFinite, (), loss)
-        loss.backward()
-        if all(parameter.grad is None for parameter in parameters):
-            raise ValueError(_UNRELATED)
-        if max_grad_norm is not None:
-            apply(CheckFinite, (), clip_grad_norm_(parameters, max_grad_norm))
-        optimizer.step()
+        with without_gradients(model, optimizer):
+            loss = eager_loss(loss_fn, arguments)
+            loss.backward()
+            update(optimizer, max_grad_norm)
     except Exception:
         for buffer, earlier in buffers:  # such as batch norm's, which the forward pass has changed
             buffer.detach().copy_(earlier)
         raise
+    return loss.detach()
+
+
+def eager_loss(loss_fn: LossFunction, arguments: Sequence[Any]) -> Tensor:
+    loss = loss_fn(*(guest(x) if is_array(x) else x for x in arguments))
+    if not isinstance(loss, Tensor) or not loss.requires_grad or loss.numel() != 1:
+        raise _unusable(loss)
+    apply(CheckFinite, (), loss)
+    return loss
+
+
+@contextlib.contextmanager
+def without_gradients(model: Module, optimizer: Optimizer) -> Iterator[None]:
+    """A step neither uses earlier gradients nor leaves any."""
+    optimizer.zero_grad()
+    try:
+        yield
     finally:
         optimizer.zero_grad()
         model.zero_grad()
-    return loss.detach()
+
+
+def update(optimizer: Optimizer, max_grad_norm: float | None) -> None:
+    """From the parameters' `.grad`."""
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    if all(parameter.grad is None for parameter in parameters):
+        raise ValueError(_UNRELATED)
+    if max_grad_norm is not None:
+        apply(CheckFinite, (), clip_grad_norm_(parameters, max_grad_norm))
+    optimizer.step()
 
 
 def _unusable(loss: Any) -> Exception:

@@ -1,20 +1,18 @@
-"""The training loop."""
+"""A model with its loss and optimizer: steps, whole fits and predictions."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-import operator
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlcore import compiled, device, random
+from mlcore import compiled, random
 from mlcore._tensor import Tensor
 from mlcore.creation import Array, guest
+from mlcore.distributed import ALONE, join
 from mlcore.nn import Module, arguments
 from mlcore.nn.modes import evaluating, in_mode
 from mlcore.nn.module import entry_point
@@ -22,14 +20,15 @@ from mlcore.nn.modules.normalisation import BatchNorm
 from mlcore.optim.lr_scheduler import LRScheduler, OneCycleLR
 from mlcore.optim.optimizer import Optimizer
 from mlcore.train import batches as batching
-from mlcore.train.batches import ArrayBatches, Batch, Batches, IterableBatches
+from mlcore.train import parallel
+from mlcore.train.batches import ArrayBatches, IterableBatches
+from mlcore.train.fitting import Augmentation, Callback, Fit, augmentations
 from mlcore.train.history import History
 from mlcore.train.profile import Profile
-from mlcore.train.progress import Progress
 from mlcore.train.step import check_settings, compiled_step, configured, device_of, eager_step, profile_step
 
-Augmentation = Callable[[Any], Any]
-Callback = Callable[["Trainer", History], bool | None]
+if TYPE_CHECKING:
+    from mlcore.files import PathLike
 
 
 class Trainer:
@@ -38,6 +37,7 @@ class Trainer:
     With `compile=False` ops run one by one, so that `forward` can read values. The scheduler steps after each
     "batch" if it is a OneCycleLR and after each "epoch" otherwise, unless `schedule_every` says which.
     A `precision` of "tf32" or "bf16" lets a GPU round the operands of products, and so use its tensor cores.
+    With `distributed`, the processes that `mpiexec` started share each batch, and all get rank 0's weights.
 
     >>> import mlcore
     >>> from mlcore import nn, optim
@@ -57,6 +57,7 @@ class Trainer:
         scheduler: LRScheduler | None = None,
         max_grad_norm: float | None = None,
         precision: str = "float32",
+        distributed: bool = False,
         *,
         schedule_every: str | None = None,
     ) -> None:
@@ -74,7 +75,10 @@ class Trainer:
         arguments.choice("schedule_every", schedule_every, ("batch", "epoch", None))
         self.model, self.loss, self.optimizer, self.compile = model, loss, optimizer, compile
         self.scheduler, self.max_grad_norm, self.schedule_every = scheduler, max_grad_norm, schedule_every
-        self.precision = precision
+        arguments.choice("distributed", distributed, (False, True))
+        self.precision, self._ranks = precision, join() if distributed else ALONE
+        self._follow_first_rank()
+        self._has_followed = False  # the program may yet load weights on rank 0 alone
 
     def step(self, x: Any, y: Any) -> Tensor:
         """One update on one batch, in the model's current mode. Returns the loss from before the update.
@@ -82,6 +86,10 @@ class Trainer:
         A label out of range raises IndexError, and a loss that isn't finite FloatingPointError. Either leaves
         the model and the optimizer as they were.
         """
+        if self._ranks.size > 1:
+            if not self._has_followed:
+                self._follow_first_rank()
+            return self._step_on_shard(parallel.own_rows(self._ranks, x, y))
         if self.compile:
             loss = configured(compiled_step, self.optimizer, self.precision)(
                 self._loss_of, (x, y), {}, self.optimizer, self.max_grad_norm
@@ -106,6 +114,7 @@ class Trainer:
         augment: Augmentation | Iterable[Augmentation] | None = None,
         patience: int | None = None,
         callbacks: Callback | Iterable[Callback] = (),
+        checkpoint: PathLike | None = None,
         progress: bool = True,
     ) -> History:
         """Trains on the rows of `x` and `y`, 128 at a time by default, or on an iterable of (x, y) batches.
@@ -113,58 +122,33 @@ class Trainer:
         `augment` is a function that changes each training batch's x, or a list of them: see `data.augment`.
         `validation` is such a pair or iterable too. With `patience`, training stops after that many epochs
         without a lower validation loss, and the best weights are restored. Each callback is called after each
-        epoch as `callback(trainer, history)`, and stops training by returning True.
+        epoch as `callback(trainer, history)`, and stops training by returning True. The file `checkpoint` is
+        written after each epoch. If it is there at the start, training goes on from it.
         """
         epochs = arguments.integer("epochs", epochs, 0)
         if y is None and batch_size is not None and not compiled.is_array(x):
             raise ValueError("batch_size is for arrays: an iterable's batches are used as they come")
         if patience is not None and arguments.integer("patience", patience, 1) and validation is None:
             raise ValueError("patience watches the validation loss: pass validation=(x, y) as well")
-        changes = [augment] if callable(augment) else list(augment or ())
-        if not all(callable(change) and not isinstance(change, type) for change in changes):
-            raise TypeError(
-                f"augment takes functions of a batch, such as data.augment.Flip(), not {augment!r}"
-            )
-        norms = [module for module in self.model.modules() if isinstance(module, BatchNorm)]
+        patience = patience and int(patience)
+        changes = augmentations(augment)
+        has_norms = any(isinstance(module, BatchNorm) for module in self.model.modules())
         size = 128 if batch_size is None else batch_size
         batches = (
             IterableBatches(x, epochs)
             if y is None
-            else ArrayBatches(x, y, size, shuffle, joins_last_row=bool(norms))
-        )
-        # Any other augmentation may have been written for NumPy's arrays.
-        keeps_data = self._runs_ahead() and all(
-            type(change).__module__ == "mlcore.data.augment" for change in changes
+            else ArrayBatches(x, y, size, shuffle, joins_last_row=has_norms)
         )
         held_out = None if validation is None else batching.validation_batches(validation, epochs)
         callbacks = [callbacks] if callable(callbacks) else list(callbacks)
         self._warn_of_replaced_layers()
-        history, steps = History(), operator.length_hint(batches)
-        self._check_schedule(epochs * steps if self._schedules_batches() else epochs)
-
+        fit = Fit(self, batches, held_out, changes, patience, callbacks)
         training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
-        with training, Progress(progress, epochs, steps) as bar:
-            for epoch in range(epochs):
-                if isinstance(batches, ArrayBatches) and keeps_data and (callbacks or not epoch):
-                    batches.keep_on(
-                        device_of(self.optimizer)
-                    )  # anew if a callback may have changed the arrays
-                history.loss.append(self._train_epoch(batches, changes, norms, epoch, bar))
-                if held_out is not None:
-                    history.val_loss.append(self._mean_loss(held_out))
-                if self.scheduler is not None and not self._schedules_batches():
-                    self.scheduler.step()
-                bar.end_epoch(history)
-                if patience and history.best_epoch == epoch:
-                    best = self.model.state_dict()
-                answers = [callback(self, history) for callback in callbacks]
-                if any(isinstance(answer, (bool, np.bool_)) and answer for answer in answers):
-                    break
-                if patience and epoch - history.best_epoch >= patience:
-                    break
-        if patience and epochs:
-            self.model.load_state_dict(best)
-        return history
+        with self._ranks.failing_together(), training:
+            self._follow_first_rank()
+            if checkpoint is not None:
+                fit.resume(checkpoint, epochs)
+            return fit.run(epochs, progress)
 
     def predict(self, x: Any, batch_size: int | None = None) -> Array:
         """The model's raw outputs, such as logits, in evaluation mode."""
@@ -188,29 +172,66 @@ class Trainer:
 
     def profile(self, x: Any, y: Any) -> Profile:
         """Times each instruction of the compiled step on this batch, and leaves all state as it was."""
-        restore = self._snapshot()
+        earlier = self._state()
         try:
             with random.undone():
                 return configured(profile_step, self.optimizer, self.precision)(
                     self._loss_of, (x, y), self.optimizer, self.max_grad_norm
                 )
         finally:
-            restore()
+            self._load_state(earlier)
 
-    def _snapshot(self) -> Callable[[], None]:
-        """Returns a function that puts the model, the optimizer and the scheduler back as they are now."""
-        owners: list[Any] = [self.model, self.optimizer, *filter(None, [self.scheduler])]
-        states = [owner.state_dict() for owner in owners]
+    def _state(self) -> dict[str, Any]:
+        """Copies of all that training changes."""
+        schedule = self.scheduler.state_dict() if self.scheduler else {}
+        return {
+            "model": self.model.state_dict(),
+            "other_parameters": [parameter.numpy() for parameter in self._other_parameters()],
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": {name: value for name, value in schedule.items() if not callable(value)},
+        }
 
-        def restore() -> None:
-            for owner, state in zip(owners, states):
-                owner.load_state_dict(state)
+    def _load_state(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        for parameter, values in zip(self._other_parameters(), state["other_parameters"]):
+            parameter.detach().copy_(values)
+        self.optimizer.load_state_dict(state["optimizer"])
+        if self.scheduler:
+            self.scheduler.load_state_dict(self.scheduler.state_dict() | state["scheduler"])
 
-        return restore
+    def _other_parameters(self) -> list[Tensor]:
+        """Those that the optimizer trains outside the model, such as a loss's own."""
+        own = set(self.model.parameters())
+        return [p for group in self.optimizer.param_groups for p in group["params"] if p not in own]
+
+    def _follow_first_rank(self) -> None:
+        if self._ranks.size > 1:
+            with self._ranks.failing_together():
+                state, bits = self._ranks.from_first((self._state(), random.get_state()))
+                self._load_state(state)
+                random.set_state(bits)
+        self._has_followed = True
+
+    def _step_on_shard(self, batch: parallel.Batch | None) -> Tensor:
+        divisor = 0 if batch is None else parallel.normaliser(self.loss, *batch)
+        loss = configured(parallel.shared_step, self.optimizer, self.precision)(
+            self._ranks,
+            self.model,
+            self._loss_of,
+            batch,
+            divisor,
+            self.optimizer,
+            self.max_grad_norm,
+            self.compile,
+        )
+        if self.scheduler is not None and self._schedules_batches():
+            self.scheduler.step()
+        return loss
 
     def _runs_ahead(self) -> bool:
         """Whether `fit` may keep a GPU busy in ways that a `step` of the user's own wouldn't expect."""
-        return getattr(self.step, "__func__", None) is Trainer.step and device_of(self.optimizer) != "cpu"
+        is_plain = getattr(self.step, "__func__", None) is Trainer.step and self._ranks.size == 1
+        return is_plain and device_of(self.optimizer) != "cpu"
 
     def _loss_of(self, x: Any, y: Any) -> Tensor:
         return entry_point(self.loss)(entry_point(self.model)(x), y)
@@ -244,67 +265,3 @@ class Trainer:
             raise ValueError(
                 f"this fit takes {steps} steps of the OneCycleLR, which has {left} left: raise its total_steps"
             )
-
-    def _train_epoch(
-        self, batches: Batches, changes: list[Augmentation], norms: list[BatchNorm], epoch: int, bar: Progress
-    ) -> float:
-        """Returns the mean loss. If the loss or a label turns out bad, the epoch is undone."""
-        restore = self._snapshot()
-        total, rows, step, batch = 0.0, 0, 0, (None, None)
-        unread: deque[tuple[int, Batch, int, Tensor]] = deque()
-        lag = self._runs_ahead()  # a loss is read once the next step is on its way, so the GPU never idles
-        changes = [configured(change, self.optimizer, "float32") for change in changes]
-        take_step = device.deferring_faults()(self.step) if lag else self.step
-
-        def read_loss() -> None:
-            nonlocal total, rows, step, batch
-            step, batch, count, loss = unread.popleft()
-            total, rows = total + loss.item() * count, rows + count
-            bar.advance(total, rows)
-
-        try:
-            for step, batch in enumerate(batches):
-                x, y = batch
-                count = batching.row_count(x)
-                for change in changes:
-                    x = change(x)
-                loss = self._step_on_one_row(x, y, norms) if count == 1 else take_step(x, y)
-                unread.append((step, batch, count, loss))
-                if len(unread) > lag:
-                    read_loss()
-            if unread:
-                read_loss()
-            if not all(np.isfinite(parameter.numpy()).all() for parameter in self.model.parameters()):
-                raise FloatingPointError
-        except (FloatingPointError, IndexError) as error:
-            restore()
-            if isinstance(error, IndexError):
-                raise
-            cause = batching.find_non_finite(batches, step, batch) or (
-                "the loss diverged. The learning rate is probably too high, or the inputs need scaling"
-            )
-            raise FloatingPointError(
-                f"training stopped at step {step + 1} of epoch {epoch + 1}: {cause}. "
-                "The model is back as that epoch found it"
-            ) from None
-        return total / max(rows, 1)
-
-    def _step_on_one_row(self, x: Any, y: Any, norms: list[BatchNorm]) -> Tensor:
-        with contextlib.ExitStack() as modes:
-            for norm in norms:
-                modes.enter_context(norm.allowing_single_values())
-            return self.step(x, y)
-
-    def _mean_loss(self, batches: Batches) -> float:
-        total, rows = 0.0, 0
-        with evaluating(self.model):
-            for step, batch in enumerate(batches):
-                loss, count = self._run(self._loss_of, *batch).item(), batching.row_count(batch[0])
-                if not math.isfinite(loss):
-                    cause = (
-                        batching.find_non_finite(batches, step, batch)
-                        or "the learning rate is probably too high"
-                    )
-                    raise FloatingPointError(f"the validation loss is {loss}: {cause}")
-                total, rows = total + loss * count, rows + count
-        return total / max(rows, 1)

@@ -30,14 +30,21 @@ class Result:
     warnings: list[str]
 
 
-def train(arguments: argparse.Namespace, notes: list[str]) -> Result:
+def fit(arguments: argparse.Namespace, notes: list[str]) -> tuple[Task, Estimator]:
     task = _task(arguments, notes)
-    is_labels, test = task.name == "classify", task.test
+    is_labels = task.name == "classify"
     classes = [np.asarray(cells.dropna().unique(), object) for _, cells in task.train.y.items()]
-    truth.check(test, classes if is_labels else None, notes)
-
+    truth.check(task.test, classes if is_labels else None, notes)
+    if (checkpoint := arguments.checkpoint) and checkpoint.exists():
+        notes.append(f"resumed from {checkpoint}")
     model = (Classifier if is_labels else Regressor)(arguments.model, **_settings(arguments))
-    model.fit(task.train.x, task.train.y)
+    return task, model.fit(
+        task.train.x, task.train.y, checkpoint=checkpoint, distributed=arguments.distributed
+    )
+
+
+def save_and_score(arguments: argparse.Namespace, task: Task, model: Estimator, notes: list[str]) -> Result:
+    is_labels, test = task.name == "classify", task.test
     used = model.summary_.columns
     train_hashes, test_hashes = task.train.hashes(used), test.hashes(used)
     saved.remember(model, task, train_hashes, test_hashes)

@@ -55,20 +55,24 @@ class BatchNorm(Module):
             self.num_batches_tracked.copy_(count)
         return y
 
-    @contextlib.contextmanager
-    def allowing_single_values(self) -> Iterator[None]:
-        """Inside, a batch of one value for each channel, which has no variance, uses the running statistics."""
-        self._allows_single_values = True
-        try:
-            yield
-        finally:
-            del self._allows_single_values
-
     def extra_repr(self) -> str:
         return (
             f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, "
             f"affine={self.affine}, track_running_stats={self.track_running_stats}"
         )
+
+
+@contextlib.contextmanager
+def allowing_single_values(model: Module) -> Iterator[None]:
+    """Inside, a batch of one value for each channel, which has no variance, uses the running statistics."""
+    norms = [x for x in model.modules() if isinstance(x, BatchNorm) and not x._allows_single_values]
+    for norm in norms:
+        norm._allows_single_values = True
+    try:
+        yield
+    finally:
+        for norm in norms:
+            del norm._allows_single_values
 
 
 class BatchNorm1d(BatchNorm):
