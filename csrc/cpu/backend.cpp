@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -14,7 +15,7 @@
 namespace mlcore::cpu {
 namespace {
 
-constexpr double kCyclesForTeam = 20'000;  // less work than this doesn't pay for waking the threads
+constexpr double kCyclesForTeam = 20'000;  // less work than this doesn't pay for waking a second thread
 constexpr Index kHugePage = 2 << 20, kStagger = 4096 + 1280;
 
 const KernelTable* kernels = nullptr;
@@ -35,7 +36,8 @@ Schedule make_schedule(const std::vector<Instruction>& instructions, int threads
   }
   const bool splits = std::any_of(schedule.phases.begin(), schedule.phases.end(),
                                   [](const Phase& phase) { return phase.parts > 1; });
-  if (threads > 1 && (schedule.cycles < kCyclesForTeam || !splits)) return make_schedule(instructions, 1);
+  if (threads > 1 && (schedule.cycles < kCyclesForTeam * std::log2(threads) || !splits))
+    return make_schedule(instructions, 1);
   return schedule;
 }
 

@@ -97,13 +97,18 @@ void Stages::add_phase(Schedule& schedule, Index parts, std::function<void(const
     run(frame, part);
     std::copy_n(frame.at(totals), count, frame.at(partials) + part.index * count);
   });
-  schedule.add(1, [=, stages = stages_](const Frame& frame, Part) {
-    double* const all = frame.at(partials);
-    for (Index part = 1; part < parts; ++part)
-      for (Index i = 0; i < count; ++i) all[i] += all[part * count + i];
+  // Each part's sums come from another core's cache.
+  const double cycles = 2.0 * parts * count;
+  schedule.add(schedule.split(cycles, count / kLanes), [=, stages = stages_](const Frame& frame, Part share) {
     for (const Stage& stage : stages) {
-      const double *const first = all + stage.first_total, *const second = first + stage.channels + kLanes;
-      for (Index c = 0; stage.sum && c < stage.channels; ++c)
+      if (!stage.sum) continue;
+      const Range own = share.of(stage.channels, kLanes);
+      double *const first = frame.at(partials) + stage.first_total, *const second =
+                                                                        first + stage.channels + kLanes;
+      for (Index part = 1; part < parts; ++part)
+        for (Index c = own.begin; c < own.end; ++c)
+          first[c] += first[part * count + c], second[c] += second[part * count + c];
+      for (Index c = own.begin; c < own.end; ++c)
         stage.sum->finish(first[c], second[c], stage.rows, frame.at(stage.operands[0]) + c, stage.channels);
     }
   });

@@ -8,6 +8,8 @@
 #include <thread>
 #include <utility>
 
+#include "cpu/crowding.h"
+
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -42,30 +44,39 @@ void set_float_mode(uint64_t) {}
 void relax() {}
 #endif
 
-// Spins briefly and then yields, so that a thread that has no core of its own still gets to arrive.
-class Barrier {
+// Counts the parts that are done. A thread waits only before a phase that it has a part in, so a small phase
+// costs no more on many threads than on few.
+class Progress {
  public:
-  // `goal` is the number of arrivals since the start that opens this barrier.
-  void wait(Index goal) {
-    arrivals_.fetch_add(1, std::memory_order_acq_rel);
-    for (int spins = 0; arrivals_.load(std::memory_order_acquire) < goal;)
-      spins < 1000 ? (++spins, relax()) : std::this_thread::yield();
+  void add(Index parts) { done_.fetch_add(parts, std::memory_order_release); }
+
+  // Spins briefly and then yields, so that a thread that has no core of its own still gets to work. Returns
+  // how long it yielded for.
+  Clock::duration wait(Index goal) const {
+    for (int spins = 0; spins < 1000; ++spins, relax())
+      if (has_reached(goal)) return {};
+    const Clock::time_point start = Clock::now();
+    while (!has_reached(goal)) std::this_thread::yield();
+    return Clock::now() - start;
   }
 
  private:
-  alignas(64) std::atomic<Index> arrivals_ = 0;
+  bool has_reached(Index goal) const { return done_.load(std::memory_order_acquire) >= goal; }
+
+  alignas(64) std::atomic<Index> done_ = 0;
 };
 
 // A thread's share of a phase's parts. It takes them from the front, and threads that are done take from the
 // back.
 class alignas(64) Queue {
  public:
-  // The state needs no reset between phases: what an earlier phase left counts as nothing taken.
+  // The state needs no reset between phases: what an earlier phase left counts as nothing taken. A thread
+  // that comes late finds a later phase's.
   bool take(uint32_t phase, Range share, bool from_front, Index& part) {
     State seen = state_.load(std::memory_order_relaxed), next;
     do {
       next = seen.phase == phase ? seen : State{phase, 0, 0};
-      if (next.front + next.back >= share.size()) return false;
+      if (seen.phase > phase || next.front + next.back >= share.size()) return false;
       part = from_front ? share.begin + next.front++ : share.end - ++next.back;
     } while (!state_.compare_exchange_weak(seen, next, std::memory_order_relaxed));
     return true;
@@ -79,8 +90,6 @@ class alignas(64) Queue {
   std::atomic<State> state_{};
 };
 
-using Clock = std::chrono::steady_clock;
-
 Clock::duration lap(Clock::time_point& start) {
   const Clock::time_point now = Clock::now();
   return now - std::exchange(start, now);
@@ -92,39 +101,54 @@ struct Run {
   char* scratch;
   double* seconds;
   Fault fault = {};
-  Barrier barrier = {};
+  Progress progress = {};
   std::vector<Queue> queues = std::vector<Queue>(schedule.threads > 1 ? schedule.threads : 0);
 
-  void run_parts(const Phase& phase, const Frame& frame, int thread, int team) {
+  // Returns how many this thread took.
+  Index run_parts(const Phase& phase, const Frame& frame, int thread, int team) {
+    Index count = 0;
+    const auto run = [&](Index part) {
+      if (fault.kind == Fault::none) phase.run(frame, {part, phase.parts});
+      ++count;
+    };
     if (team == 1 || phase.parts <= team) {
-      for (Index part = thread; part < phase.parts; part += team) phase.run(frame, {part, phase.parts});
-      return;
+      for (Index part = thread; part < phase.parts; part += team) run(part);
+      return count;
     }
     const auto number = static_cast<uint32_t>(&phase - schedule.phases.data());
     for (int i = 0; i < team; ++i) {
       const int owner = (thread + i) % team;
       for (Index part; queues[owner].take(number, Part{owner, team}.of(phase.parts), i == 0, part);)
-        phase.run(frame, {part, phase.parts});
+        run(part);
     }
+    return count;
   }
 
-  void work(int thread, int team) {
+  // Returns how long this thread had to wait for others.
+  Clock::duration work(int thread, int team) {
     const uint64_t mode = float_mode();
     set_float_mode(mode | kFlushBits);
     const Frame frame{slots, scratch, scratch + schedule.shared_bytes + thread * schedule.local_bytes,
                       &fault};
-    Index earlier_parts = 0, goal = 0;
+    Clock::duration waited{};
     Clock::time_point start = seconds ? Clock::now() : Clock::time_point{};
+    Index earlier_parts = 0, uncounted = 0;
     for (const Phase& phase : schedule.phases) {
-      // Phases of one part all fall to thread 0, which needs no barrier between them.
-      if (team > 1 && earlier_parts > 0 && earlier_parts + phase.parts > 2) barrier.wait(goal += team);
-      earlier_parts = phase.parts;
-      if (thread < phase.parts && fault.kind == Fault::none) run_parts(phase, frame, thread, team);
-      if (!seconds) continue;
-      if (team > 1) barrier.wait(goal += team);
-      if (thread == 0) seconds[phase.instruction] += std::chrono::duration<double>(lap(start)).count();
+      const Index goal = std::exchange(earlier_parts, earlier_parts + phase.parts);
+      if (thread >= phase.parts) continue;
+      if (!uncounted) waited += progress.wait(goal);
+      uncounted += run_parts(phase, frame, thread, team);
+      // Phases of one part all fall to thread 0, which needn't tell the others until the last of them.
+      const bool goes_on_alone =
+          team == 1 || (phase.parts == 1 && &phase != &schedule.phases.back() && (&phase)[1].parts == 1);
+      if (uncounted && !goes_on_alone) progress.add(std::exchange(uncounted, 0));
+      if (!seconds || thread > 0) continue;
+      if (!uncounted) progress.wait(earlier_parts);
+      seconds[phase.instruction] += std::chrono::duration<double>(lap(start)).count();
     }
+    if (thread == 0 && team > 1) waited += progress.wait(earlier_parts);
     set_float_mode(mode);
+    return waited;
   }
 };
 
@@ -150,9 +174,18 @@ int thread_count() { return 1; }
 Fault run_phases(const Schedule& schedule, char* const* slots, char* scratch, double* seconds) {
   Run run{schedule, slots, scratch, seconds};
 #ifdef _OPENMP
-  if (schedule.threads > 1) {
+  thread_local Crowding crowding;
+  if (Clock::time_point start; schedule.threads > 1 && crowding.allows_team(start = Clock::now())) {
+    Clock::duration busy;
 #pragma omp parallel num_threads(schedule.threads)
-    run.work(omp_get_thread_num(), omp_get_num_threads());
+    if (const int thread = omp_get_thread_num(), team = omp_get_num_threads(); thread > 0) {
+      run.work(thread, team);
+    } else {
+      const Clock::time_point began = Clock::now();
+      const Clock::duration waited = run.work(thread, team);
+      busy = Clock::now() - began - waited;
+    }
+    crowding.note(start, Clock::now(), busy, schedule.threads);
     return run.fault;
   }
 #endif
