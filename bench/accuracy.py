@@ -20,10 +20,12 @@ _BATCH = 128
 Training = Callable[[nn.Module, Array, Array], mlcore.Trainer]
 
 
-def _one_cycle(model: nn.Module, x: Array, y: Array, epochs: int, decay: float = 5e-4) -> mlcore.Trainer:
-    optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=decay)
+def _one_cycle(model: nn.Module, x: Array, y: Array, epochs: int, smoothing: float) -> mlcore.Trainer:
+    optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=5e-4)
     scheduler = OneCycleLR(optimizer, max_lr=0.1, total_steps=epochs * math.ceil(len(x) / _BATCH))
-    trainer = mlcore.Trainer(model, nn.CrossEntropyLoss(), optimizer, scheduler=scheduler)
+    trainer = mlcore.Trainer(
+        model, nn.CrossEntropyLoss(label_smoothing=smoothing), optimizer, scheduler=scheduler
+    )
     trainer.fit(x, y, epochs, _BATCH)
     return trainer
 
@@ -56,12 +58,12 @@ class Run:
     allowance: float = 0.0
 
 
-def _epochs(count: int, decay: float = 5e-4) -> Training:
-    return functools.partial(_one_cycle, epochs=count, decay=decay)
+def _epochs(count: int, smoothing: float = 0.0) -> Training:
+    return functools.partial(_one_cycle, epochs=count, smoothing=smoothing)
 
 
 _RUNS = [
-    Run("mnist", "784-800-10", lambda: _dense(800), _epochs(30, 1e-4), 0.016),
+    Run("mnist", "784-800-10", lambda: _dense(800), _epochs(20, smoothing=0.1), 0.016),
     Run("mnist", "LeNet-5", lambda: models.create("lenet5"), _epochs(10), 0.0095),
     Run("fashion", "784-256-128-100-10", lambda: _dense(256, 128, 100), _epochs(20), 1 - 0.8833),
     Run("fashion", "two convolutions", lambda: models.create("convnet"), _epochs(10), 1 - 0.916),
