@@ -178,3 +178,8 @@ mlcore.nn.functional.conv2d(x, mlcore.ones(1, 1, 1, 3), stride=2).sum().backward
 assert x.grad.tolist() == [[[[1, 1, 1], [0, 0, 0], [1, 1, 1]]]]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_absurd_pooling_is_refused_at_once():
+    with pytest.raises(ValueError, match="over the limit"):
+        F.adaptive_avg_pool2d(np.ones((1, 1, 2, 2)), 2**31 - 1)

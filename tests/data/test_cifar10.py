@@ -94,6 +94,12 @@ def test_another_pickle_is_refused(tmp_path, content):
         load_cifar10(tmp_path)
 
 
+def test_a_pickle_gets_no_room_for_objects_that_it_lacks(tmp_path):
+    write(tmp_path, python2)[0].write_bytes(b"]r" + struct.pack("<I", 10**9) + b".")
+    with pytest.raises(ValueError, match="numbers an object 1000000000"):
+        load_cifar10(tmp_path)
+
+
 def test_a_pickle_calls_nothing(tmp_path, capsys):
     write(tmp_path, python2)[0].write_bytes(b"cbuiltins\nprint\n(Vcalled\ntR.")
     with pytest.raises(ValueError, match=r"builtins\.print, which is refused"):

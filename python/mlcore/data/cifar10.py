@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import pickle
+import pickletools
 import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -130,6 +131,10 @@ class _DataUnpickler(pickle.Unpickler):
 
 def _parse_pickle(content: bytes, path: Path) -> Batch:
     try:
+        # The unpickler would allocate whatever a damaged length or index asks for. This walk checks the lengths.
+        for code, index, _ in pickletools.genops(content):
+            if code.name.endswith("PUT") and int(index or 0) > len(content):
+                raise ValueError(f"it numbers an object {index}")
         loaded = _DataUnpickler(io.BytesIO(content), encoding="bytes").load()
         batch: dict[str, Any] = {os.fsdecode(key): value for key, value in loaded.items()}
         _, shape, dtype, is_fortran, data = batch["data"].state

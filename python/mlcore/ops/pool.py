@@ -15,6 +15,8 @@ from mlcore.tape import apply
 if TYPE_CHECKING:
     from mlcore._tensor import Tensor
 
+MOST_WINDOWS = 2**22  # along one side, since each is listed
+
 
 @dataclass(eq=False)
 class Windows:
@@ -39,6 +41,7 @@ def sliding_windows(
         count -= 1
     if count < 1 or size < 1:
         raise ValueError(f"pooling: a window of {reach} doesn't fit a side of {size} with padding {padding}")
+    _check_count(count)
     spans = []
     for start in range(-padding, count * stride - padding, stride):
         inside = range(start if start >= 0 else start % dilation, min(start + reach, size), dilation)
@@ -51,8 +54,14 @@ def sliding_windows(
 def adaptive_windows(size: int, count: int) -> Windows:
     if size < 1:
         raise ValueError("adaptive pooling: the images are empty")
+    _check_count(count)
     bounds = [(i * size // count, -(-(i + 1) * size // count)) for i in range(count)]
     return Windows([(start, stop - start, stop - start) for start, stop in bounds])
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_WINDOWS:
+        raise ValueError(f"pooling: an output side of {count:,} is over the limit of {MOST_WINDOWS:,}")
 
 
 @dataclass
