@@ -14,7 +14,7 @@ def test_the_tutorial_finds_a_mismatch_and_closes_it(tmp_path, monkeypatch, on_c
     for code in re.findall(r"```python\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"), re.DOTALL):
         exec(code, names)
     before, after = names["ladder"], names["again"]
-    assert before.largest_gap == "data mismatch"
+    assert before.largest_gap == "data mismatch" != after.largest_gap
     assert after.errors["dev"].value < before.errors["dev"].value / 4
     assert mlcore.load("digits.mlcore").score(*names["parts"].test) > 0.9
     assert {path.name for path in tmp_path.iterdir()} == {"errors.xlsx", "report.html", "digits.mlcore"}

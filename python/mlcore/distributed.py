@@ -9,6 +9,7 @@ import atexit
 import contextlib
 import functools
 import os
+import signal
 import sys
 import time
 import zlib
@@ -42,8 +43,24 @@ def size() -> int:
     return join().size
 
 
+def is_one_of_several() -> bool:
+    """Whether `mpiexec` started other processes beside this one. It doesn't start MPI."""
+    return any(os.environ.get(name, "1") != "1" for name in _SIZE_VARIABLES)
+
+
+@atexit.register
+def _fail_loudly() -> None:
+    """The others would wait for ever to start MPI with a rank that has exited, but not with one that was killed."""
+    if hasattr(sys, "last_exc") and "mpi4py.MPI" not in sys.modules and is_one_of_several():
+        sys.stdout.flush()
+        signal.raise_signal(signal.SIGTERM)
+
+
 class Ranks:
-    """Every rank must call the same methods in the same order. This base is a process on its own."""
+    """Every rank must call the same methods in the same order, and for the same purposes.
+
+    This base is a process on its own.
+    """
 
     rank, size = 0, 1
 
@@ -60,10 +77,10 @@ class Ranks:
     def add_up(self, values: npt.NDArray[np.float32]) -> None:
         """Replaces a flat array by the sum of all ranks' arrays."""
 
-    def gather[T](self, value: T) -> list[T]:
+    def gather[T](self, purpose: str, value: T) -> list[T]:
         return [value]
 
-    def from_first[T](self, value: T) -> T:
+    def from_first[T](self, purpose: str, value: T) -> T:
         return value
 
     def failing_together(self) -> contextlib.AbstractContextManager[None]:
@@ -86,7 +103,7 @@ def join() -> Ranks:
         ) from error
     if MPI.COMM_WORLD.size > 1:
         return _Mpi(MPI)
-    if any(os.environ.get(name, "1") != "1" for name in _SIZE_VARIABLES):
+    if is_one_of_several():
         raise ImportError(
             f"this mpiexec doesn't belong to the MPI that mpi4py uses ({MPI.get_vendor()[0]}), "
             "so each process would train alone: use the mpiexec that came with that library"
@@ -119,12 +136,12 @@ class _Mpi(Ranks):
         for start in range(0, values.size, _PIECE):
             self._world.Allreduce(self._mpi.IN_PLACE, values[start : start + _PIECE])
 
-    def gather[T](self, value: T) -> list[T]:
-        self.meet("an exchange")
+    def gather[T](self, purpose: str, value: T) -> list[T]:
+        self.meet(purpose)
         return list(self._world.allgather(value))
 
-    def from_first[T](self, value: T) -> T:
-        self.meet("a broadcast")
+    def from_first[T](self, purpose: str, value: T) -> T:
+        self.meet(purpose)
         received: T = self._world.bcast(value)
         return received if self.rank else value
 

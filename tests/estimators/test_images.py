@@ -232,10 +232,10 @@ def test_augmentation_is_turned_off_by_an_empty_list():
 
 
 def test_a_head_is_trained_though_the_features_used_up_the_time(monkeypatch):
-    clock, features_of = [0], ensemble.features_of
-    for name in ("base", "run", "solving"):
+    clock, in_shares = [0], ensemble.in_shares
+    for name in ("ensemble", "run", "solving"):
         monkeypatch.setattr(f"{ensemble.__package__}.{name}.monotonic", lambda: clock[-1])
-    monkeypatch.setattr(ensemble, "features_of", lambda *given: clock.append(100) or features_of(*given))
+    monkeypatch.setattr(ensemble, "in_shares", lambda *given: clock.append(100) or in_shares(*given))
     assert not Classifier("linear", time_limit=1).fit(*stripes(10, 8)).summary_.reached_time_limit
 
 

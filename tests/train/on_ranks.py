@@ -1,5 +1,6 @@
 """Checks that every rank runs: mpiexec -n 2 python on_ranks.py FOLDER. Each compares with training alone."""
 
+import functools
 import sys
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def make(shared, build=network, loss=None, **settings):
 
 
 def assert_equal_on_all(model):
-    for theirs in distributed.join().gather(model.state_dict()):
+    for theirs in distributed.join().gather("a test", model.state_dict()):
         np.testing.assert_equal(theirs, model.state_dict())
 
 
@@ -63,7 +64,8 @@ def check_fit_with_uneven_batches_dropout_and_augmentation():
 
 def check_each_loss_has_the_whole_batchs_normaliser():
     weighted = nn.CrossEntropyLoss([0.1, 1.0, 3.0], label_smoothing=0.1)
-    for loss in (weighted, F.cross_entropy, nn.CrossEntropyLoss(reduction="sum")):
+    summed = functools.partial(F.cross_entropy, reduction="sum")
+    for loss in (weighted, F.cross_entropy, nn.CrossEntropyLoss(reduction="sum"), summed):
         assert_as_alone(fitting(IGNORED, shuffle=False), loss=loss)
     assert_as_alone(fitting(IGNORED), build=lambda: network().append(nn.LogSoftmax(1)), loss=nn.NLLLoss())
     targets = np.eye(3, dtype=np.float32)[Y]
@@ -86,6 +88,28 @@ def check_shards_of_different_lengths():
         return history.loss + history.val_loss
 
     assert_as_alone(train)
+
+
+def check_a_shard_may_be_empty_but_not_all():
+    def train(trainer, shared):
+        batches = [] if shared and RANK != 1 else [(X, Y)]
+        return trainer.fit(batches, epochs=2, validation=batches, progress=False).val_loss
+
+    assert_as_alone(train)
+    with pytest.raises(ValueError, match="no batches"):
+        make(True).fit([], progress=False)
+
+
+def check_validation_arrays_must_be_the_same_too():
+    with pytest.raises(ValueError, match="other rows"):
+        make(True).fit(X, Y, validation=(X[RANK::SIZE], Y[RANK::SIZE]), progress=False)
+
+
+def check_what_a_callback_does_on_rank_0_holds_for_all():
+    def slow_down(trainer, _):
+        trainer.optimizer.param_groups[0]["lr"] *= 0.1 if RANK == 0 or trainer._ranks.size == 1 else 1
+
+    assert_as_alone(fitting(callbacks=slow_down))
 
 
 def check_frozen_and_unused_parameters_are_untouched():
@@ -120,7 +144,7 @@ def check_one_ranks_error_is_raised_on_all_and_changes_nothing():
             trainer.step(X, y)
         with pytest.raises(FloatingPointError, match="x holds nan in row 42"):
             trainer.fit(x, Y, batch_size=8, progress=False)
-        with pytest.raises(ValueError, match="rank 1 was given another batch"):
+        with pytest.raises(ValueError, match="rank 1 was given other rows"):
             trainer.step(X, np.roll(Y, RANK))
         with pytest.raises(RuntimeError if RANK == 0 else ZeroDivisionError, match="division by zero"):
             trainer.fit([(X, Y)], augment=lambda x: x * (1 / (RANK == 0)), progress=False)
@@ -143,7 +167,9 @@ def check_a_callback_on_one_rank_stops_all():
 def check_a_checkpoint_resumes_to_the_same_bits():
     (whole := make(True)).fit(X, Y, 4, 8, progress=False)
     for epochs in (2, 4):
-        (resumed := make(True)).fit(X, Y, epochs, 8, checkpoint=FOLDER / f"rank{RANK}", progress=False)
+        (resumed := make(True)).fit(
+            X, Y, epochs, 8, checkpoint=None if RANK else FOLDER / "rank0", progress=False
+        )
     np.testing.assert_equal(resumed.model.state_dict(), whole.model.state_dict())
     assert [path.name for path in FOLDER.iterdir()] == ["rank0"]
 

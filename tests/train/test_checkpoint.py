@@ -88,6 +88,41 @@ def test_what_a_callback_changed_is_resumed_too(rows, path):
     np.testing.assert_equal(outcome(again, fit(again, rows, checkpoint=path, callbacks=change)), expected)
 
 
+def test_a_callback_may_change_the_loss_and_add_parameters(rows, path):
+    def run(**settings):
+        trainer, noise = make(cycle=0), augment.Noise()
+        trainer.optimizer = optim.Adam(trainer.model[3].parameters())
+
+        def change(trainer, history):
+            if len(history.loss) == 1:
+                trainer.optimizer.add_param_group({"params": trainer.model[0].parameters(), "lr": 0.1})
+                noise.std, trainer.loss.label_smoothing, trainer.max_grad_norm = 0.5, 0.1, 0.5
+
+        return outcome(trainer, fit(trainer, rows, augment=noise, callbacks=change, **settings))
+
+    run(epochs=2, checkpoint=path)
+    np.testing.assert_equal(run(checkpoint=path), run())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: setattr(model, "activation", mlcore.tanh), "model.activation it has relu"),
+        (lambda model: setattr(model, "scales", [1, 3]), "model.scales it has 2"),
+        (lambda model: model[0].weight.detach().zero_(), "the frozen weights"),
+    ],
+)
+def test_functions_lists_and_frozen_weights_are_part_of_a_model(rows, path, change, message):
+    first, second = make(), make()
+    for trainer in (first, second):
+        trainer.model.activation, trainer.model.scales = mlcore.relu, [1, 2]
+        trainer.model[0].freeze()
+    fit(first, rows, epochs=1, checkpoint=path)
+    change(second.model)
+    with pytest.raises(ValueError, match=message):
+        fit(second, rows, checkpoint=path)
+
+
 def test_parameters_outside_the_model_are_resumed(rows, path):
     def run(**settings):
         trainer, scale = make(cycle=0), nn.Parameter([1.0])
@@ -127,11 +162,17 @@ def test_a_run_that_stopped_early_stays_stopped_with_its_best_weights(rows, path
         ({"kind": optim.AdamW}, {}, "the optimizer it has Adam, where this run has AdamW"),
         ({"cycle": 41}, {}, "total_steps it has 40"),
         ({"cycle": 0}, {}, "the scheduler it has OneCycleLR"),
-        ({"loss": nn.CrossEntropyLoss(label_smoothing=0.1)}, {}, "the loss it has"),
+        ({"loss": nn.CrossEntropyLoss(label_smoothing=0.1)}, {}, "loss.label_smoothing it has 0.0"),
         ({"max_grad_norm": 1}, {}, "max_grad_norm it has None"),
         ({"seed": 1}, {}, "the seed it has 0"),
         ({}, {"batch_size": 8}, "batch_size it has 16"),
-        ({}, {"augment": augment.Noise(0.2)}, r"augment it has Noise\(std=0.1\)"),
+        ({}, {"augment": augment.Noise(0.2)}, r"augment\[0\].std it has 0.1"),
+        ({}, {"augment": []}, "among the augmentations, only it has Noise"),
+        (
+            {"loss": nn.CrossEntropyLoss([1.0, 2.0, 3.0])},
+            {},
+            "among the loss's tensors, only this run has weight",
+        ),
         ({}, {"validation": (np.ones((2, 4)), [0, 1])}, "validation it has None"),
     ],
 )

@@ -47,6 +47,13 @@ def test_losing_a_rank_ends_the_job(mpiexec, fate, meanwhile, message):
     assert message in result.stderr
 
 
+def test_a_rank_that_fails_before_mpi_starts_ends_the_job(mpiexec):
+    script = "import os, mlcore; 1 / int(os.getenv('PMI_RANK') or os.getenv('OMPI_COMM_WORLD_RANK'))"
+    result = mpiexec(2, "-c", script + "; mlcore.distributed.rank()")
+    assert result.returncode != 0
+    assert "ZeroDivisionError" in result.stderr
+
+
 def test_without_mpiexec_the_process_trains_alone(mpiexec):
     assert mpiexec(1, "-c", LOOP.format("pass", "break")).returncode == 0
 

@@ -6,7 +6,6 @@ import math
 import numbers
 import os
 from collections.abc import Iterator
-from time import monotonic
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,8 +30,6 @@ from mlcore.nn import Module
 from mlcore.tape import enable_grad
 from mlcore.train import description
 from mlcore.train.fitting import augmentations
-
-_HEAD_TIME = 0.1  # of the time that the features took: an untrained head would waste them
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -102,16 +99,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rows = inputs.encode(x if used.all() else x[used], name)
         weights = (weights[used] / weights[used].mean()).clip(1e-30 * (weights[used] > 0))  # none underflows
         data = Data(rows, encoded[used], weights.astype(np.float32), targets)
+        about = self._description(inputs, data) if checkpoint is not None or run.ranks.size > 1 else {}
         with _seeded(self.random_state), enable_grad():
-            if checkpoint is not None or run.ranks.size > 1:
-                run.begin(checkpoint, self._description(inputs, data))
+            run.begin(checkpoint, about)
             plan = inputs.plan(choice, rows, targets.outputs)
             if plan.has_linear_head:
                 self._refuse_steps("without fine_tune=True, the head on a pretrained network")
             if plan.trunk is not None:
-                start = monotonic()
                 data.rows = ensemble.features_of(plan.trunk, rows, run)
-                run.allow(_HEAD_TIME * (monotonic() - start))
             recipes = [self._adjusted(recipe) for recipe in plan.recipes(data.rows)]
             network, candidates, was_hurried = ensemble.fit(plan.trunk, recipes, data, run)
         counts = int(used.sum()), int((~used).sum())
@@ -131,11 +126,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             settings["pretrained"] = np.fromfile(self.pretrained, np.uint8)
         return {
             "the kind of run": type(self).__name__,
-            "model": model if isinstance(model, str) else "a Module",
-            **(description.of_module("model", model) if isinstance(model, Module) else {}),
-            "augment": None
-            if augment is None
-            else list(map(description.of_function, augmentations(augment))),
+            **(description.of_object("model", model) if isinstance(model, Module) else {"model": model}),
+            **description.of_augmentations(augmentations(augment)),
+            "the default augmentation": augment is None,
             **{name: description.of_data(value) for name, value in settings.items()},
             "the seed": random.last_seed() if self.random_state is None else None,
             "the columns": list(inputs.used),

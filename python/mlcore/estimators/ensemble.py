@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from mlcore.estimators.training import Data, Trained, build, train
 from mlcore.nn import Module
 
 _LEAST_SHARE = 0.05
+_HEAD_TIME = 0.1  # of the time that the features took: an untrained head would waste them
 
 
 class Ensemble(Module):
@@ -49,7 +51,7 @@ def features_of(trunk: Module, rows: Rows, run: Run) -> Array:
     """A network's are kept in the checkpoint, since they take longer than all that learns from them."""
     if (features := run.state["features"]) is not None:
         return np.asarray(features)
-    size = piece_size(rows)
+    size, start = piece_size(rows), monotonic()
 
     def read(own: Array) -> Array:
         done = []
@@ -62,6 +64,7 @@ def features_of(trunk: Module, rows: Rows, run: Run) -> Array:
         return np.concatenate(done)
 
     features = in_shares(run.ranks, np.arange(rows.shape[0]), read)
+    run.allow(_HEAD_TIME * (monotonic() - start))
     if run.checkpoint and list(trunk.parameters()):
         run.save(features=features)
     return features
@@ -98,7 +101,7 @@ def fit(
     if validates:
         rows = np.concatenate([np.flatnonzero(fold_of == fold) for fold in range(finished)])
         predictions = [np.concatenate([one.predictions for one in runs]) for runs in trained]
-        shares, losses = run.ranks.from_first(_mix(np.stack(predictions), data, rows))
+        shares, losses = run.ranks.from_first("mixing the networks", _mix(np.stack(predictions), data, rows))
     members = [(one.network, float(s) / finished) for runs, s in zip(trained, shares) if s for one in runs]
     candidates = [
         Candidate(recipe.name, float(share), loss, [one.best_epoch for one in runs])
@@ -113,7 +116,7 @@ def _trained(
     recipe: Recipe, data: Data, held_out: Array, seconds: float, report: Callable[[float], None], run: Run
 ) -> Trained:
     if recipe.is_linear:  # it isn't worth dividing. All ranks take one result, lest their clocks differ
-        one = run.ranks.from_first(solve(recipe, data, held_out, seconds, report))
+        one = run.ranks.from_first("a linear model", solve(recipe, data, held_out, seconds, report))
     else:
         one = train(recipe, data, held_out, seconds, report, run)
     if run.checkpoint:

@@ -121,7 +121,11 @@ def in_shares(ranks: Ranks, numbers: Array, function: Callable[[Array], Array]) 
     """`function(numbers)`, which gives a row for each, with the work divided among the ranks."""
     own = numbers[ranks.share(len(numbers))]
     return np.concatenate(
-        [part for part in ranks.gather(function(own) if len(own) else None) if part is not None]
+        [
+            part
+            for part in ranks.gather("joining outputs", function(own) if len(own) else None)
+            if part is not None
+        ]
     )
 
 

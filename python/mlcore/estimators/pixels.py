@@ -1,6 +1,7 @@
 """Images in the forms that people have them, and as rows that are decoded and resized a batch at a time."""
 
 import os
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,11 +99,8 @@ class Pixels:
         return np.divide(chosen, self.white, dtype=np.float32)
 
     def contents(self) -> Any:
-        """Photos are known by their names and sizes, which spares reading them all."""
         if isinstance(self.source, Photos):
-            return self.source.names.astype(str), np.array(
-                [path.stat().st_size for path in self.source.paths]
-            )
+            return np.array([zlib.crc32(path.read_bytes()) for path in self.source.paths])
         return self.source
 
     def keep_decoded(self) -> None:

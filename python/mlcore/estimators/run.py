@@ -21,11 +21,11 @@ class Run:
 
     def begin(self, path: files.PathLike | None, description: Description) -> None:
         """Before anything random is drawn."""
-        for rank, theirs in enumerate(everyones := self.ranks.gather(description)):
+        for rank, theirs in enumerate(everyones := self.ranks.gather("comparing settings", description)):
             if different := [name for name, value in everyones[0].items() if theirs.get(name) != value]:
                 raise ValueError(f"ranks 0 and {rank} differ in {different[0]}: pass the same on every rank")
-        self.state["first_random"] = self.ranks.from_first(random.get_state())
-        if path is not None:
+        self.state["first_random"] = self.ranks.from_first("the random state", random.get_state())
+        if (path := self.ranks.from_first("naming the checkpoint", path)) is not None:
             self.checkpoint = Checkpoint(path, description, self.ranks)
             if (saved := self.checkpoint.load()) is not None:
                 self.state, self._deadline = saved, monotonic() + saved["seconds_left"]

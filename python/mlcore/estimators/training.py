@@ -72,7 +72,7 @@ def train(
     piece = max(1, _PIECE_VALUES // math.prod(shape))
     rows, network = data.rows, nn.Sequential(front, body)
     if ranks.size > 1:
-        network.load_state_dict(ranks.from_first(network.state_dict()))
+        network.load_state_dict(ranks.from_first("copying the model", network.state_dict()))
     learner: Module = network
     if len(shape) == 1 and len(held_out) * math.prod(shape) <= _MOST_KEPT_VALUES:
         rows, learner = outputs_of(front, rows, np.arange(len(held_out)), piece), body
@@ -133,7 +133,7 @@ def train(
                 lambda own: outputs_of(lambda x: data.targets.link(learner(x)), rows, own, piece),
             )
             if (
-                error := ranks.from_first(data.loss(predictions, validation))
+                error := ranks.from_first("validation", data.loss(predictions, validation))
             ) < best.error or not best.weights:
                 best = _Best(epoch, error, body.state_dict(), predictions)
         else:

@@ -21,6 +21,8 @@ from mlcore.train.description import of_data
 
 Batch = tuple[Any, Any]
 
+NO_BATCHES = "there are no batches: the iterable is empty, or a generator has run dry"
+
 _CHUNK_BYTES = 1 << 18  # small batches are gathered several at a time, in pieces that stay in cache
 _GPU_CHUNK_BYTES = 1 << 26  # there, in pieces that make the wait for each rare
 _MOST_KEPT_VALUES = 2_000_000_000  # what a tensor on the GPU can hold
@@ -146,6 +148,7 @@ class IterableBatches:
                 f"a generator runs dry after one epoch, and can't serve {epochs}: pass a list of batches"
             )
         self.batches = batches
+        self.may_be_empty = False  # as one rank's shard may
 
     def __length_hint__(self) -> int:
         return len(self.batches) if isinstance(self.batches, Sized) else 0
@@ -158,8 +161,8 @@ class IterableBatches:
                     f"each batch must be a pair (x, y), but one is a {type(batch).__name__}. Pass arrays as fit(x, y)"
                 )
             yield batch[0], batch[1]
-        if batch is None:
-            raise ValueError("there are no batches: the iterable is empty, or a generator has run dry")
+        if batch is None and not self.may_be_empty:
+            raise ValueError(NO_BATCHES)
 
     def name_row(self, step: int, row: int) -> str:
         return f"row {row} of batch {step}"

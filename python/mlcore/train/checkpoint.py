@@ -29,7 +29,7 @@ class Checkpoint:
 
     def load(self) -> dict[str, Any] | None:
         """The saved state, or None if there is none yet. Raises if saving would fail or lose another run's work."""
-        return self.ranks.from_first(None if self.ranks.rank else self._read())
+        return self.ranks.from_first("reading the checkpoint", None if self.ranks.rank else self._read())
 
     def save(self, state: Mapping[str, Any], changed: Description | None = None) -> None:
         """`changed` has the settings that the run itself has changed. A run that starts with those resumes too."""
@@ -61,14 +61,21 @@ class Checkpoint:
         if differences:
             raise ValueError(
                 f"{self.path} is another run's checkpoint: {'; '.join(differences[:_MOST_DIFFERENCES])}. "
-                "To start afresh, delete it or name another file"
+                "To resume it, pass what that run did. To start afresh, delete it or name another file"
             )
         self.description = description  # as the run began
         return state
 
 
+def check_savable(state: Mapping[str, Any]) -> None:
+    _packed(state, "state", {})
+
+
 def _difference(name: str, saved: Any, given: Any) -> str:
     if isinstance(saved, list) and isinstance(given, list):
+        longer, shorter = sorted((saved, given), key=len, reverse=True)
+        if len(saved) != len(given) and (extra := [item for item in longer if item not in shorter]):
+            return f"among {name}, only {'it' if longer is saved else 'this run'} has {extra[0]!s:.200}"
         pairs = itertools.zip_longest(saved, given, fillvalue="nothing")
         saved, given = next(((a, b) for a, b in pairs if a != b), (saved, given))
     return f"for {name} it has {saved!s:.200}, where this run has {given!s:.200}"

@@ -1,9 +1,9 @@
 """Describing a run's model, optimizer and data, so that a checkpoint can say how another run differs."""
 
-import dataclasses
+import copy
 import functools
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,27 +19,34 @@ _PIECE_BYTES = 2**24
 _NOT_A_SETTING = object()
 
 
-def of_module(name: str, module: Module) -> dict[str, Any]:
-    """Its structure and settings, but not its weights, which an unseeded program draws anew at each start."""
-    layers = [f"{path or name} ({type(layer).__name__})" for path, layer in module.named_modules()]
-    tensors = [f"{path} {x.shape}" for path, x in module._saved_tensors().items()]
-    settings = {key: _setting(getattr(owner, field)) for key, owner, field in _places(name, module)}
-    return {f"the {name}'s layers": layers, f"the {name}'s tensors": tensors, **_kept(settings)}
+def of_object(name: str, thing: Any) -> dict[str, Any]:
+    """A model, a loss or an augmentation, with its public settings."""
+    description: dict[str, Any] = {name: _function_name(thing)}
+    if isinstance(thing, Module):
+        layers = [f"{path} ({type(layer).__name__})" for path, layer in thing.named_modules() if path]
+        tensors = [f"{path} {x.shape}" for path, x in thing._saved_tensors().items()]
+        description |= {f"the {name}'s layers": layers, f"the {name}'s tensors": tensors}
+    for key, owner, field in _places(name, thing):
+        value = getattr(owner, field)
+        is_function = callable(value) and not isinstance(value, Module)
+        description[key] = _function_name(value) if is_function else _setting(value)
+    return _kept(description)
 
 
-def restore_settings(name: str, module: Module, description: Mapping[str, Any]) -> None:
-    """Gives the module those of `of_module`'s settings that the description has."""
-    for key, owner, field in _places(name, module):
-        if key in description:
-            setattr(owner, field, description[key])
+def restore_settings(name: str, thing: Any, description: Mapping[str, Any]) -> None:
+    """Gives it those of `of_object`'s settings that the description has. A function can't be restored."""
+    for key, owner, field in _places(name, thing):
+        if key in description and not callable(getattr(owner, field)):
+            setattr(owner, field, copy.deepcopy(description[key]))
 
 
-def _places(name: str, module: Module) -> Iterator[tuple[str, object, str]]:
-    for path, layer in module.named_modules():
-        public = [field for field in vars(layer) if not field.startswith("_")]
-        for field in dict.fromkeys([*public, "training", "_frozen"]):
-            yield ".".join(filter(None, (name, path, field))), layer, field
-    for path, parameter in module.named_parameters():
+def _places(name: str, thing: Any) -> Iterator[tuple[str, object, str]]:
+    is_module = isinstance(thing, Module)
+    for path, owner in thing.named_modules() if is_module else [("", thing)]:
+        public = [field for field in getattr(owner, "__dict__", ()) if not field.startswith("_")]
+        for field in dict.fromkeys(public + ["training", "_frozen"] * is_module):
+            yield ".".join(filter(None, (name, path, field))), owner, field
+    for path, parameter in thing.named_parameters() if is_module else ():
         yield f"{name}.{path}.requires_grad", parameter, "requires_grad"
 
 
@@ -62,24 +69,24 @@ def of_optimizer(optimizer: Optimizer, scheduler: LRScheduler | None, model: Mod
         description |= _kept({f"{owner}'s {key}": _setting(group[key]) for key in group if key not in moving})
     for key, value in vars(scheduler).items() if scheduler else ():
         if key != "last_epoch" and not key.startswith("_"):
-            setting = _setting(tuple(value) if isinstance(value, list) else value)
-            description |= _kept({f"the scheduler's {key}": setting})
+            description |= _kept({f"the scheduler's {key}": _setting(value)})
     return description
 
 
-def of_function(function: Any) -> str:
-    """Of a loss or an augmentation. It never holds an address, which would differ at each start."""
+def of_augmentations(changes: Sequence[Any]) -> dict[str, Any]:
+    description: dict[str, Any] = {"the augmentations": list(map(_function_name, changes))}
+    for i, change in enumerate(changes):
+        description |= of_object(f"augment[{i}]", change)
+    return description
+
+
+def _function_name(function: Any) -> str:
+    """It never holds an address, which would differ at each start."""
     if isinstance(function, functools.partial):
-        return of_function(function.func) + _listed({**dict(enumerate(function.args)), **function.keywords})
-    if dataclasses.is_dataclass(function):
-        fields = {field.name: getattr(function, field.name) for field in dataclasses.fields(function)}
-        return type(function).__name__ + _listed(fields)
-    return str(getattr(function, "__name__", type(function).__name__))
-
-
-def _listed(arguments: Mapping[Any, Any]) -> str:
-    shown = {key: of_data(x) if _holds_numbers(x) else _setting(x) for key, x in arguments.items()}
-    return f"({', '.join(f'{key}={value}' for key, value in _kept(shown).items())})"
+        arguments: dict[Any, Any] = {**dict(enumerate(function.args)), **function.keywords}
+        return f"{_function_name(function.func)}({', '.join(f'{key}={of_data(x)}' for key, x in arguments.items())})"
+    name = str(getattr(function, "__name__", type(function).__name__))
+    return f"a lambda that uses {function.__code__.co_names}" if name == "<lambda>" else name
 
 
 def of_data(data: Any) -> str:
@@ -90,6 +97,8 @@ def of_data(data: Any) -> str:
     if isinstance(data, (list, tuple, dict)):
         items = data.values() if isinstance(data, dict) else data
         return f"{len(data)} items with checksum {_checksum(np.array([of_data(item) for item in items]))}"
+    if isinstance(data, np.random.RandomState):
+        return of_data(data.get_state(legacy=True))
     if _setting(data) is not _NOT_A_SETTING:
         return repr(data)
     return type(data).__name__ + (f" of length {len(data)}" if hasattr(data, "__len__") else "")
@@ -110,11 +119,11 @@ def _checksum(array: Array) -> str:
 
 
 def _setting(value: Any) -> Any:
-    """As Python's own number, text or tuple of them."""
+    """As Python's own number, text, or tuple or list of them."""
     if isinstance(value, (np.bool_, np.integer, np.floating, np.str_)):
         return value.item()
-    if type(value) is tuple:
-        items = tuple(map(_setting, value))
+    if type(value) in (tuple, list):
+        items = type(value)(map(_setting, value))
         return _NOT_A_SETTING if _NOT_A_SETTING in items else items
     return value if value is None or type(value) in (bool, int, float, str) else _NOT_A_SETTING
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -15,11 +16,12 @@ import numpy as np
 from mlcore import device, random
 from mlcore._tensor import Tensor
 from mlcore.creation import Array
+from mlcore.nn import BatchNorm1d, Module
 from mlcore.nn.modes import evaluating
 from mlcore.nn.modules.normalisation import allowing_single_values
 from mlcore.train import description, parallel
-from mlcore.train.batches import ArrayBatches, Batch, Batches, find_non_finite, row_count
-from mlcore.train.checkpoint import Checkpoint
+from mlcore.train.batches import NO_BATCHES, ArrayBatches, Batch, Batches, find_non_finite, row_count
+from mlcore.train.checkpoint import Checkpoint, check_savable
 from mlcore.train.history import History
 from mlcore.train.progress import Progress
 from mlcore.train.step import configured, device_of
@@ -57,29 +59,38 @@ class Fit:
 
     def resume(self, path: PathLike, epochs: int) -> None:
         """Takes up the state in the file, if there is one, and from now on saves to it."""
-        trainer, held_out = self.trainer, self.held_out
+        trainer, held_out, loss = self.trainer, self.held_out, self.trainer.loss
+        is_iterable = not isinstance(self.batches, ArrayBatches)
+        shards = trainer._ranks.gather("describing the data", is_iterable and self.batches.describe()["x"])
         about = {
             "the kind of run": "Trainer.fit",
             **self._settings(),
-            "the loss": description.of_function(trainer.loss),
-            "max_grad_norm": trainer.max_grad_norm and float(trainer.max_grad_norm),
             "precision": trainer.precision,
             "schedule_every": trainer.schedule_every,
-            "augment": list(map(description.of_function, self.changes)),
             "patience": self.patience,
             "the seed": random.last_seed(),
-            **self.batches.describe(),
+            "the loss's values": description.of_data(
+                list(loss.buffers()) if isinstance(loss, Module) else []
+            ),
+            **({"x": shards} if is_iterable else self.batches.describe()),
             "validation": [*map(str, held_out.describe().values())] if held_out else None,
         }
         self.checkpoint = Checkpoint(path, about, trainer._ranks)
         if (saved := self.checkpoint.load()) is None:
+            check_savable(trainer._state())
             return
         if (done := len(saved["history"]["loss"])) > epochs:
             raise ValueError(
                 f"{path} has trained for {done} epochs already, which is more than epochs={epochs}"
             )
+        parameters = dict(trainer.model.named_parameters())
+        for names in saved["groups"][len(trainer.optimizer.param_groups) :]:  # that a callback added
+            trainer.optimizer.add_param_group({"params": [parameters[name] for name in names]})
         trainer._load_state(saved["trainer"])
-        description.restore_settings("model", trainer.model, saved["settings"])
+        trainer.max_grad_norm = saved["settings"].get("max_grad_norm", trainer.max_grad_norm)
+        changes = {f"augment[{i}]": change for i, change in enumerate(self.changes)}
+        for name, thing in {"model": trainer.model, "loss": loss, **changes}.items():
+            description.restore_settings(name, thing, saved["settings"])
         random.set_state(saved["random"])
         self.history, self.best, self.has_stopped = (
             History(**saved["history"]),
@@ -90,16 +101,28 @@ class Fit:
     def _settings(self) -> dict[str, Any]:
         """Those that a callback or the model itself may change."""
         trainer = self.trainer
-        return {
-            **description.of_module("model", trainer.model),
+        settings = {
+            **description.of_object("model", trainer.model),
+            **description.of_object("loss", trainer.loss),
             **description.of_optimizer(trainer.optimizer, trainer.scheduler, trainer.model),
+            **description.of_augmentations(self.changes),
+            "max_grad_norm": trainer.max_grad_norm and float(trainer.max_grad_norm),
         }
+        # Without a seed, they may be random ones that are drawn anew at each start.
+        if random.last_seed() is not None and (
+            frozen := [p for p in trainer.model.parameters() if not p.requires_grad]
+        ):
+            settings["the frozen weights"] = description.of_data(frozen)
+        return settings
 
     def _save(self, checkpoint: Checkpoint) -> None:
-        first = checkpoint.description
+        first, names = checkpoint.description, {p: name for name, p in self.trainer.model.named_parameters()}
         changed = {key: value for key, value in self._settings().items() if value != first.get(key, value)}
         state = {
             "trainer": self.trainer._state(),
+            "groups": [
+                [names.get(p) for p in group["params"]] for group in self.trainer.optimizer.param_groups
+            ],
             "settings": changed,
             "random": random.get_state(),
             "history": asdict(self.history),
@@ -113,6 +136,8 @@ class Fit:
         first, steps = len(history.loss), operator.length_hint(self.batches)
         last = first if self.has_stopped else epochs
         trainer._check_schedule((last - first) * (steps if trainer._schedules_batches() else 1))
+        if ranks.size > 1:
+            self._prepare_for_ranks()
         # Any other augmentation may have been written for NumPy's arrays.
         keeps_data = trainer._runs_ahead() and all(
             type(change).__module__ == "mlcore.data.augment" for change in self.changes
@@ -132,6 +157,7 @@ class Fit:
                     trainer.scheduler.step()
                 bar.end_epoch(history)
                 self.has_stopped = self._should_stop(epoch)
+                trainer._follow_first_rank()  # a callback may have acted on that one alone
                 if self.checkpoint is not None:
                     self._save(self.checkpoint)
                 if self.has_stopped:
@@ -140,19 +166,34 @@ class Fit:
             trainer.model.load_state_dict(self.best)
         return history
 
+    def _prepare_for_ranks(self) -> None:
+        ranks, layers = self.trainer._ranks, self.trainer.model.modules()
+        for batches in (self.batches, self.held_out):
+            if isinstance(batches, ArrayBatches):
+                parallel.check_same(ranks, batches.x, batches.y)
+            elif batches is not None:
+                batches.may_be_empty = True
+        is_thin = isinstance(self.batches, ArrayBatches) and self.batches.size < 2 * ranks.size
+        if is_thin and not ranks.rank and any(isinstance(layer, BatchNorm1d) for layer in layers):
+            warnings.warn(
+                f"batch norm learns nothing from a rank with one row: use a batch_size of {2 * ranks.size} or more",
+                stacklevel=4,
+            )
+
     def _should_stop(self, epoch: int) -> bool:
         since_best = epoch - self.history.best_epoch if self.patience else -1
         if since_best == 0:
             self.best = self.trainer.model.state_dict()
         answers = [callback(self.trainer, self.history) for callback in self.callbacks]
         is_asked = any(isinstance(answer, (bool, np.bool_)) and answer for answer in answers)
-        return any(self.trainer._ranks.gather(is_asked)) or since_best >= (self.patience or 0)
+        return any(self.trainer._ranks.gather("the end of an epoch", is_asked)) or since_best >= (
+            self.patience or 0
+        )
 
     def _train_epoch(self, epoch: int, bar: Progress) -> float:
         """Returns the mean loss. If the loss or a label turns out bad, the epoch is undone."""
         trainer, ranks = self.trainer, self.trainer._ranks
         earlier = trainer._state()
-        random.set_state(ranks.from_first(random.get_state()))  # a callback may have drawn on one rank alone
         total, rows, step = 0.0, 0, 0
         batch: Batch = (None, None)
         unread: deque[tuple[int, Batch, int, Tensor]] = deque()
@@ -200,9 +241,9 @@ class Fit:
             trainer._load_state(earlier)
             if isinstance(error, IndexError):
                 raise
-            cause = next(filter(None, ranks.gather(find_non_finite(self.batches, step, batch))), None) or (
-                "the loss diverged. The learning rate is probably too high, or the inputs need scaling"
-            )
+            cause = next(
+                filter(None, ranks.gather("a failed step", find_non_finite(self.batches, step, batch))), None
+            ) or ("the loss diverged. The learning rate is probably too high, or the inputs need scaling")
             raise FloatingPointError(
                 f"training stopped at step {step + 1} of epoch {epoch + 1}: {cause}. "
                 "The model is back as that epoch found it"
@@ -211,10 +252,12 @@ class Fit:
 
     def _shards(self) -> Iterator[tuple[Any, Any, Array]]:
         """This rank's own batches, with every rank's count of rows. It goes on until all ranks have run dry."""
-        for x, y in itertools.chain(self.batches, itertools.repeat((None, None))):
+        for step, (x, y) in enumerate(itertools.chain(self.batches, itertools.repeat((None, None)))):
             count, has_batch = (0, False) if x is None else (row_count(x), True)
             counts, have_batches = self.trainer._ranks.meet("the next batch", count, has_batch).T
             if not have_batches.any():
+                if not step:
+                    raise ValueError(NO_BATCHES)
                 return
             if counts.any():
                 yield x, y, counts
@@ -231,4 +274,6 @@ class Fit:
                     raise FloatingPointError(f"the validation loss is {loss}: {cause}")
                 total, rows = total + loss * count, rows + count
         sums = ranks.meet("the end of validation", total, rows).sum(0)
+        if not sums[1] and ranks.size > 1:
+            raise ValueError(NO_BATCHES)
         return float(sums[0] / max(sums[1], 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 import zlib
@@ -37,15 +38,19 @@ Pieces = list[
 
 def own_rows(ranks: Ranks, x: Any, y: Any) -> Batch | None:
     """This rank's share of a batch that every rank was given. None if it has no rows."""
-    count = row_count(x)
-    seen = ranks.meet("the start of a batch", count, _checksum(y))
+    check_same(ranks, x, y)
+    rows = ranks.share(row_count(x))
+    return (_cut(x, rows), _cut(y, rows)) if rows.start < rows.stop else None
+
+
+def check_same(ranks: Ranks, x: Any, y: Any) -> None:
+    """By their number and their labels, since an augmentation may change the rows differently on each rank."""
+    seen = ranks.meet("comparing rows", row_count(x), _checksum(y))
     if (differs := (seen != seen[0]).any(1)).any():
         raise ValueError(
-            f"rank {differs.argmax()} was given another batch than rank 0. Pass the same arrays on every rank "
+            f"rank {differs.argmax()} was given other rows than rank 0. Pass the same arrays on every rank "
             "(seed whatever shuffles them), or give fit an iterable of this rank's own batches"
         )
-    rows = ranks.share(count)
-    return (_cut(x, rows), _cut(y, rows)) if rows.start < rows.stop else None
 
 
 def _checksum(y: Any) -> int:
@@ -62,13 +67,20 @@ def _cut(data: Any, rows: slice) -> Any:
 
 def normaliser(loss: Callable[..., Tensor], x: Any, y: Any) -> float | None:
     """What the loss divides its sum by, up to a factor that all batches share. None if it is a plain sum."""
-    if getattr(loss, "reduction", None) == "sum":
+    settings = getattr(loss, "__dict__", {})
+    if isinstance(loss, functools.partial):
+        settings, loss = loss.keywords, loss.func
+    if settings.get("reduction") == "sum":
         return None
     is_by_class = isinstance(loss, (CrossEntropyLoss, NLLLoss)) or loss in (F.cross_entropy, F.nll_loss)
     if not is_by_class or (labels := clean_array(y)).dtype == FLOAT32:
         return row_count(x)
-    labels, weight = labels[labels != getattr(loss, "ignore_index", -100)], getattr(loss, "weight", None)
-    return len(labels) if weight is None else float(weight.numpy().take(labels, mode="clip").sum(dtype=float))
+    labels, weight = labels[labels != settings.get("ignore_index", -100)], settings.get("weight")
+    return (
+        len(labels)
+        if weight is None
+        else float(np.asarray(weight).take(labels, mode="clip").sum(dtype=float))
+    )
 
 
 def share_among(counts: Array, rank: int) -> slice:
@@ -104,7 +116,7 @@ def shared_step(
                 (_fill_compiled if compile else _fill_eagerly)(message, loss_fn, batch, weight, count)
         ranks.add_up(message.array)
         if not counts.all():  # a rank without rows drew no numbers
-            random.set_state(ranks.gather(random.get_state())[counts.argmax()])
+            random.set_state(ranks.gather("the random state", random.get_state())[counts.argmax()])
         return message.apply(model, optimizer, max_grad_norm)
 
 

@@ -146,7 +146,7 @@ class Trainer:
         training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
         with self._ranks.failing_together(), training:
             self._follow_first_rank()
-            if checkpoint is not None:
+            if (checkpoint := self._ranks.from_first("naming the checkpoint", checkpoint)) is not None:
                 fit.resume(checkpoint, epochs)
             return fit.run(epochs, progress)
 
@@ -188,7 +188,7 @@ class Trainer:
             "model": self.model.state_dict(),
             "other_parameters": [parameter.numpy() for parameter in self._other_parameters()],
             "optimizer": self.optimizer.state_dict(),
-            "scheduler": {name: value for name, value in schedule.items() if not callable(value)},
+            "scheduler": {name: value for name, value in schedule.items() if not _holds_function(value)},
         }
 
     def _load_state(self, state: dict[str, Any]) -> None:
@@ -207,7 +207,7 @@ class Trainer:
     def _follow_first_rank(self) -> None:
         if self._ranks.size > 1:
             with self._ranks.failing_together():
-                state, bits = self._ranks.from_first((self._state(), random.get_state()))
+                state, bits = self._ranks.from_first("copying the model", (self._state(), random.get_state()))
                 self._load_state(state)
                 random.set_state(bits)
         self._has_followed = True
@@ -265,3 +265,7 @@ class Trainer:
             raise ValueError(
                 f"this fit takes {steps} steps of the OneCycleLR, which has {left} left: raise its total_steps"
             )
+
+
+def _holds_function(value: Any) -> bool:
+    return callable(value) or (isinstance(value, (list, tuple)) and any(map(callable, value)))

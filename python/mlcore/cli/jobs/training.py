@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mlcore import models
+from mlcore import distributed, models
 from mlcore.analysis import leaks, scoring
 from mlcore.analysis.display import shown
 from mlcore.analysis.outcomes import Outcome
@@ -37,6 +37,8 @@ def fit(arguments: argparse.Namespace, notes: list[str]) -> tuple[Task, Estimato
     truth.check(task.test, classes if is_labels else None, notes)
     if (checkpoint := arguments.checkpoint) and checkpoint.exists():
         notes.append(f"resumed from {checkpoint}")
+    if distributed.is_one_of_several() and not arguments.distributed:
+        notes.append("each process of mpiexec trained a model of its own: pass --distributed to share one")
     model = (Classifier if is_labels else Regressor)(arguments.model, **_settings(arguments))
     return task, model.fit(
         task.train.x, task.train.y, checkpoint=checkpoint, distributed=arguments.distributed
