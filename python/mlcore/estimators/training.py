@@ -80,6 +80,9 @@ def train(
     def loss(x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
         return (data.targets.losses(learner(x), y) * weights).mean()
 
+    def predict(numbers: Array) -> Array:
+        return outputs_of(lambda x: data.targets.link(learner(x)), rows, numbers, piece)
+
     def arguments(batch: Array) -> tuple[Any, Array, Array]:
         x = take(rows, batch)
         for change in recipe.augment:
@@ -98,22 +101,21 @@ def train(
         body.load_state_dict(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
         random.set_state(saved["random"])
-        epoch, best, (schedule.taken, schedule.done) = (
-            saved["epoch"],
-            _Best(**saved["best"]),
-            saved["schedule"],
-        )
+        epoch, best = saved["epoch"], _Best(**saved["best"])
+        schedule.taken, schedule.done = saved["schedule"]
     schedule.end_by(lambda: run.seconds_left() - end)
     first = epoch
     while schedule.done < 1 and epoch - best.epoch <= _PATIENCE * recipe.epochs:
         if run.checkpoint and epoch > first:
-            state = {"weights": body.state_dict(), "optimizer": optimizer.state_dict(), "best": vars(best)}
-            clock = {
-                "epoch": epoch,
-                "schedule": (schedule.taken, schedule.done),
+            state = {
+                "weights": body.state_dict(),
+                "optimizer": optimizer.state_dict(),
                 "random": random.get_state(),
+                "epoch": epoch,
+                "best": vars(best),
+                "schedule": (schedule.taken, schedule.done),
             }
-            run.save(unfinished=state | clock)
+            run.save(unfinished=state)
         epoch += 1
         body.train()
         for batch in schedule.batches(training, optimizer):
@@ -127,14 +129,9 @@ def train(
                 report(schedule.done)
         body.eval()
         if len(validation):
-            predictions = in_shares(
-                ranks,
-                validation,
-                lambda own: outputs_of(lambda x: data.targets.link(learner(x)), rows, own, piece),
-            )
-            if (
-                error := ranks.from_first("validation", data.loss(predictions, validation))
-            ) < best.error or not best.weights:
+            predictions = in_shares(ranks, validation, predict)
+            error = ranks.from_first("validation", data.loss(predictions, validation))
+            if error < best.error or not best.weights:
                 best = _Best(epoch, error, body.state_dict(), predictions)
         else:
             best.epoch = epoch

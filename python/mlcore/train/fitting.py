@@ -1,4 +1,4 @@
-"""One call of `Trainer.fit`: its epochs, early stopping and checkpoint."""
+"""One call of `Trainer.fit`: its epochs, validation and early stopping."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import operator
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,12 +16,11 @@ import numpy as np
 from mlcore import device, random
 from mlcore._tensor import Tensor
 from mlcore.creation import Array
-from mlcore.nn import BatchNorm1d, Module
+from mlcore.nn import BatchNorm1d
 from mlcore.nn.modes import evaluating
 from mlcore.nn.modules.normalisation import allowing_single_values
-from mlcore.train import description, parallel
+from mlcore.train import parallel, resuming
 from mlcore.train.batches import NO_BATCHES, ArrayBatches, Batch, Batches, find_non_finite, row_count
-from mlcore.train.checkpoint import Checkpoint, check_savable
 from mlcore.train.history import History
 from mlcore.train.progress import Progress
 from mlcore.train.step import configured, device_of
@@ -32,6 +31,8 @@ if TYPE_CHECKING:
 
 Augmentation = Callable[[Any], Any]
 Callback = Callable[["Trainer", History], bool | None]
+
+_DIVERGED = "the loss diverged. The learning rate is probably too high, or the inputs need scaling"
 
 
 def augmentations(augment: Augmentation | Iterable[Augmentation] | None) -> list[Augmentation]:
@@ -55,83 +56,9 @@ class Fit:
     history: History = field(default_factory=History)
     best: dict[str, Array] | None = None  # the weights to end with
     has_stopped: bool = False
-    checkpoint: Checkpoint | None = None
 
-    def resume(self, path: PathLike, epochs: int) -> None:
-        """Takes up the state in the file, if there is one, and from now on saves to it."""
-        trainer, held_out, loss = self.trainer, self.held_out, self.trainer.loss
-        is_iterable = not isinstance(self.batches, ArrayBatches)
-        shards = trainer._ranks.gather("describing the data", is_iterable and self.batches.describe()["x"])
-        about = {
-            "the kind of run": "Trainer.fit",
-            **self._settings(),
-            "precision": trainer.precision,
-            "schedule_every": trainer.schedule_every,
-            "patience": self.patience,
-            "the seed": random.last_seed(),
-            "the loss's values": description.of_data(
-                list(loss.buffers()) if isinstance(loss, Module) else []
-            ),
-            **({"x": shards} if is_iterable else self.batches.describe()),
-            "validation": [*map(str, held_out.describe().values())] if held_out else None,
-        }
-        self.checkpoint = Checkpoint(path, about, trainer._ranks)
-        if (saved := self.checkpoint.load()) is None:
-            check_savable(trainer._state())
-            return
-        if (done := len(saved["history"]["loss"])) > epochs:
-            raise ValueError(
-                f"{path} has trained for {done} epochs already, which is more than epochs={epochs}"
-            )
-        parameters = dict(trainer.model.named_parameters())
-        for names in saved["groups"][len(trainer.optimizer.param_groups) :]:  # that a callback added
-            trainer.optimizer.add_param_group({"params": [parameters[name] for name in names]})
-        trainer._load_state(saved["trainer"])
-        trainer.max_grad_norm = saved["settings"].get("max_grad_norm", trainer.max_grad_norm)
-        changes = {f"augment[{i}]": change for i, change in enumerate(self.changes)}
-        for name, thing in {"model": trainer.model, "loss": loss, **changes}.items():
-            description.restore_settings(name, thing, saved["settings"])
-        random.set_state(saved["random"])
-        self.history, self.best, self.has_stopped = (
-            History(**saved["history"]),
-            saved["best"],
-            saved["stopped"],
-        )
-
-    def _settings(self) -> dict[str, Any]:
-        """Those that a callback or the model itself may change."""
-        trainer = self.trainer
-        settings = {
-            **description.of_object("model", trainer.model),
-            **description.of_object("loss", trainer.loss),
-            **description.of_optimizer(trainer.optimizer, trainer.scheduler, trainer.model),
-            **description.of_augmentations(self.changes),
-            "max_grad_norm": trainer.max_grad_norm and float(trainer.max_grad_norm),
-        }
-        # Without a seed, they may be random ones that are drawn anew at each start.
-        if random.last_seed() is not None and (
-            frozen := [p for p in trainer.model.parameters() if not p.requires_grad]
-        ):
-            settings["the frozen weights"] = description.of_data(frozen)
-        return settings
-
-    def _save(self, checkpoint: Checkpoint) -> None:
-        first, names = checkpoint.description, {p: name for name, p in self.trainer.model.named_parameters()}
-        changed = {key: value for key, value in self._settings().items() if value != first.get(key, value)}
-        state = {
-            "trainer": self.trainer._state(),
-            "groups": [
-                [names.get(p) for p in group["params"]] for group in self.trainer.optimizer.param_groups
-            ],
-            "settings": changed,
-            "random": random.get_state(),
-            "history": asdict(self.history),
-            "best": self.best,
-            "stopped": self.has_stopped,
-        }
-        checkpoint.save(state, changed)
-
-    def run(self, epochs: int, shows_progress: bool) -> History:
+    def run(self, epochs: int, path: PathLike | None, shows_progress: bool) -> History:
+        checkpoint = None if path is None else resuming.resume(self, path, epochs)
         trainer, history, ranks = self.trainer, self.history, self.trainer._ranks
         first, steps = len(history.loss), operator.length_hint(self.batches)
         last = first if self.has_stopped else epochs
@@ -142,14 +69,11 @@ class Fit:
         keeps_data = trainer._runs_ahead() and all(
             type(change).__module__ == "mlcore.data.augment" for change in self.changes
         )
+        kept = self.batches if keeps_data and isinstance(self.batches, ArrayBatches) else None
         with Progress(shows_progress and not ranks.rank, epochs, steps, first) as bar:
             for epoch in range(first, last):
-                if (
-                    isinstance(self.batches, ArrayBatches)
-                    and keeps_data
-                    and (self.callbacks or epoch == first)
-                ):
-                    self.batches.keep_on(device_of(trainer.optimizer))  # a callback may change the arrays
+                if kept and (self.callbacks or epoch == first):  # a callback may change the arrays
+                    kept.keep_on(device_of(trainer.optimizer))
                 history.loss.append(self._train_epoch(epoch, bar))
                 if self.held_out is not None:
                     history.val_loss.append(self._mean_loss(self.held_out))
@@ -158,8 +82,8 @@ class Fit:
                 bar.end_epoch(history)
                 self.has_stopped = self._should_stop(epoch)
                 trainer._follow_first_rank()  # a callback may have acted on that one alone
-                if self.checkpoint is not None:
-                    self._save(self.checkpoint)
+                if checkpoint is not None:
+                    resuming.save(self, checkpoint)
                 if self.has_stopped:
                     break
         if self.best is not None:
@@ -186,9 +110,8 @@ class Fit:
             self.best = self.trainer.model.state_dict()
         answers = [callback(self.trainer, self.history) for callback in self.callbacks]
         is_asked = any(isinstance(answer, (bool, np.bool_)) and answer for answer in answers)
-        return any(self.trainer._ranks.gather("the end of an epoch", is_asked)) or since_best >= (
-            self.patience or 0
-        )
+        is_asked = any(self.trainer._ranks.gather("the end of an epoch", is_asked))
+        return is_asked or since_best >= (self.patience or 0)
 
     def _train_epoch(self, epoch: int, bar: Progress) -> float:
         """Returns the mean loss. If the loss or a label turns out bad, the epoch is undone."""
@@ -241,9 +164,8 @@ class Fit:
             trainer._load_state(earlier)
             if isinstance(error, IndexError):
                 raise
-            cause = next(
-                filter(None, ranks.gather("a failed step", find_non_finite(self.batches, step, batch))), None
-            ) or ("the loss diverged. The learning rate is probably too high, or the inputs need scaling")
+            causes = ranks.gather("a failed step", find_non_finite(self.batches, step, batch))
+            cause = next(filter(None, causes), _DIVERGED)
             raise FloatingPointError(
                 f"training stopped at step {step + 1} of epoch {epoch + 1}: {cause}. "
                 "The model is back as that epoch found it"

@@ -146,9 +146,7 @@ class Trainer:
         training = contextlib.nullcontext() if self.model.training else in_mode(self.model, True)
         with self._ranks.failing_together(), training:
             self._follow_first_rank()
-            if (checkpoint := self._ranks.from_first("naming the checkpoint", checkpoint)) is not None:
-                fit.resume(checkpoint, epochs)
-            return fit.run(epochs, progress)
+            return fit.run(epochs, self._ranks.from_first("naming the checkpoint", checkpoint), progress)
 
     def predict(self, x: Any, batch_size: int | None = None) -> Array:
         """The model's raw outputs, such as logits, in evaluation mode."""
