@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <climits>
+#include <cstdlib>
 #include <thread>
 #include <utility>
 
@@ -22,6 +23,7 @@ namespace {
 
 int chosen_threads = 0;
 int cpu_quota = INT_MAX;
+[[maybe_unused]] bool has_lost_pool = false;
 
 #if defined(__x86_64__)
 constexpr uint64_t kFlushBits = 0x8040;  // subnormal results and operands
@@ -152,8 +154,13 @@ struct Run {
   }
 };
 
-#ifdef _OPENMP
-// A forked child has none of the pool's threads, and libgomp would wait for them for ever.
+// A forked child has none of the pool's threads, and would wait for them for ever.
+#if defined(KMP_VERSION_MAJOR)
+// LLVM's library starts afresh by itself, unless this variable tells it not to. Importing scikit-learn sets
+// it.
+[[maybe_unused]] const int fork_handler = pthread_atfork(
+    nullptr, nullptr, [] { has_lost_pool = has_lost_pool || std::getenv("KMP_INIT_AT_FORK"); });
+#elif defined(_OPENMP)
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 #endif
@@ -175,7 +182,8 @@ Fault run_phases(const Schedule& schedule, char* const* slots, char* scratch, do
   Run run{schedule, slots, scratch, seconds};
 #ifdef _OPENMP
   thread_local Crowding crowding;
-  if (Clock::time_point start; schedule.threads > 1 && crowding.allows_team(start = Clock::now())) {
+  if (Clock::time_point start;
+      schedule.threads > 1 && !has_lost_pool && crowding.allows_team(start = Clock::now())) {
     Clock::duration busy;
 #pragma omp parallel num_threads(schedule.threads)
     if (const int thread = omp_get_thread_num(), team = omp_get_num_threads(); thread > 0) {

@@ -80,6 +80,7 @@ def test_workers_of_a_pool_train_after_their_parent_did(monkeypatch):
     script = """
         import multiprocessing
         def loss(_):
+            signal.alarm(60)
             return trainer.step(x, y).item()
         loss(0)
         with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
@@ -95,14 +96,14 @@ def test_a_fork_while_another_thread_computes(monkeypatch):
             for rows in range(10**6):  # each is a new shape, so the compiler and its locks are busy too
                 trainer.predict(x[: 200 + rows % 800])
         threading.Thread(target=work, daemon=True).start()
-        codes = set()
-        for _ in range(40):
+        codes = []
+        while len(codes) < 40 and set(codes) <= {7}:
             if not os.fork():
                 signal.alarm(20)
                 os._exit(7 if trainer.predict(x[:100]).shape == (100, 2) else 1)
-            codes.add(os.waitstatus_to_exitcode(os.wait()[1]))
+            codes.append(os.waitstatus_to_exitcode(os.wait()[1]))
             os.sched_yield()
-        print(codes)
+        print(set(codes))
     """
     assert output_of(script) == "{7}"
 
@@ -147,7 +148,9 @@ def test_threads_predict_with_one_model(mlp, rng):
     assert mlp.training
 
 
-def test_a_fork_after_a_parallel_kernel(monkeypatch):
+@pytest.mark.parametrize("before", ["", "import sklearn\n"], ids=["alone", "after scikit-learn"])
+def test_a_fork_after_a_parallel_kernel(monkeypatch, before):
+    monkeypatch.delenv("KMP_INIT_AT_FORK", raising=False)
     monkeypatch.setenv("MLCORE_DEVICE", "cpu")
     script = """
         expected = trainer.predict(x)
@@ -156,7 +159,7 @@ def test_a_fork_after_a_parallel_kernel(monkeypatch):
             os._exit(7 if (trainer.predict(x) == expected).all() else 1)
         print(os.waitstatus_to_exitcode(os.wait()[1]), (trainer.predict(x) == expected).all())
     """
-    assert output_of(script) == "7 True"
+    assert output_of(script, before) == "7 True"
 
 
 def test_ctrl_c_leaves_a_usable_model():

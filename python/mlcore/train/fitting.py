@@ -19,7 +19,7 @@ from mlcore.creation import Array
 from mlcore.nn import BatchNorm1d
 from mlcore.nn.modes import evaluating
 from mlcore.nn.modules.normalisation import allowing_single_values
-from mlcore.train import parallel, resuming
+from mlcore.train import parallel
 from mlcore.train.batches import NO_BATCHES, ArrayBatches, Batch, Batches, find_non_finite, row_count
 from mlcore.train.history import History
 from mlcore.train.progress import Progress
@@ -58,7 +58,11 @@ class Fit:
     has_stopped: bool = False
 
     def run(self, epochs: int, path: PathLike | None, shows_progress: bool) -> History:
-        checkpoint = None if path is None else resuming.resume(self, path, epochs)
+        checkpoint = None
+        if path is not None:
+            from mlcore.train import resuming  # `import mlcore` has no need of files
+
+            checkpoint = resuming.resume(self, path, epochs)
         trainer, history, ranks = self.trainer, self.history, self.trainer._ranks
         first, steps = len(history.loss), operator.length_hint(self.batches)
         last = first if self.has_stopped else epochs
