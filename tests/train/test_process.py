@@ -53,6 +53,7 @@ def test_threadpoolctl_limits_the_threads():
 
 @pytest.mark.parametrize("limit", ["1", "3"])
 def test_fewer_threads_than_asked_for_give_the_same_bits(monkeypatch, limit):
+    monkeypatch.setenv("MLCORE_DEVICE", "cpu")
     script = """
         mlcore.set_num_threads(7)
         print([trainer.step(x * np.arange(256) / 256, y).item() for _ in range(3)])
@@ -64,7 +65,8 @@ def test_fewer_threads_than_asked_for_give_the_same_bits(monkeypatch, limit):
 
 @pytest.mark.parametrize("is_first", [True, False])
 @pytest.mark.parametrize("library", ["sklearn", "torch"])
-def test_beside_another_library_with_its_own_openmp(library, is_first):
+def test_beside_another_library_with_its_own_openmp(monkeypatch, library, is_first):
+    monkeypatch.setenv("MLCORE_DEVICE", "cpu")
     if library == "torch":
         pytest.importorskip("torch")
     use = {
