@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,3 +113,13 @@ def test_sparse_rows_are_known_by_their_contents(path):
         Classifier("linear").fit(x.copy(), y, checkpoint=path)
     with pytest.raises(ValueError, match="for the inputs"):
         Classifier("linear").fit(x[::-1], y, checkpoint=path)
+
+
+def test_a_checkpoint_of_format_1_resumes(path):
+    """It was left by this same fit, after its second epoch."""
+    x, y = np.arange(120.0).reshape(60, 2) % 7, np.arange(60) % 7 > 3
+    path.write_bytes(Path(__file__).with_name("version1.checkpoint").read_bytes())
+    network = nn.Sequential(nn.Linear(2, 2))
+    resumed = Classifier(network, epochs=4, random_state=0).fit(x, y, checkpoint=path)
+    unbroken = Classifier(network, epochs=4, random_state=0).fit(x, y)
+    np.testing.assert_allclose(resumed.predict_proba(x), unbroken.predict_proba(x), atol=1e-4)
