@@ -65,6 +65,10 @@ def is_array(value: Any) -> bool:
     )
 
 
+def is_array_or_tensor(value: Any) -> bool:
+    return is_array(value) or isinstance(value, Tensor)
+
+
 def _bound(tape: Tape, argument: Any) -> Any:
     is_clean = (
         type(argument) is np.ndarray

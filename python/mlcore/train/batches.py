@@ -14,7 +14,7 @@ from mlcore import cuda, random
 from mlcore import device as devices
 from mlcore._native import new_tensor
 from mlcore._tensor import Tensor
-from mlcore.compiled import is_array
+from mlcore.compiled import is_array, is_array_or_tensor
 from mlcore.creation import Array, clean_array, contiguous_spec, zeros
 from mlcore.nn import arguments
 from mlcore.train.description import of_data
@@ -201,7 +201,7 @@ def row_count(x: Any) -> int:
 def find_non_finite(batches: Batches, step: int, batch: Batch) -> str | None:
     """Names a row of the batch that holds NaN or infinity in float32."""
     for name, values in zip("xy", batch):
-        if (is_array(values) or isinstance(values, Tensor)) and len(
+        if is_array_or_tensor(values) and len(
             places := np.argwhere(~np.isfinite(array := clean_array(values)))
         ):
             return f"{name} holds {array[tuple(places[0])]} in {batches.name_row(step, int(places[0][0]))}"

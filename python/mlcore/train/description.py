@@ -2,14 +2,12 @@
 
 import copy
 import functools
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mlcore._tensor import Tensor
-from mlcore.compiled import is_array
+from mlcore.compiled import is_array_or_tensor
 from mlcore.creation import Array
 from mlcore.nn import Module
 from mlcore.optim.lr_scheduler import LRScheduler
@@ -91,7 +89,7 @@ def _function_name(function: Any) -> str:
 
 def of_data(data: Any) -> str:
     """Arrays, and containers of them, by their contents. Any other iterable is known by its type and length alone."""
-    if _holds_numbers(data):
+    if is_array_or_tensor(data):
         array = np.asarray(data)
         return f"{array.dtype} {array.shape} with checksum {_checksum(array)}"
     if isinstance(data, (list, tuple, dict)):
@@ -104,11 +102,9 @@ def of_data(data: Any) -> str:
     return type(data).__name__ + (f" of length {len(data)}" if hasattr(data, "__len__") else "")
 
 
-def _holds_numbers(data: Any) -> bool:
-    return is_array(data) or isinstance(data, Tensor)
-
-
 def _checksum(array: Array) -> str:
+    import hashlib  # it loads OpenSSL, which `import mlcore` has no need of
+
     digest, rows = hashlib.sha256(), np.atleast_1d(array)
     if rows.dtype == object:  # its bytes are addresses
         rows = np.array([of_data(item) for item in rows.flat])

@@ -54,7 +54,7 @@ def check_same(ranks: Ranks, x: Any, y: Any) -> None:
 
 
 def _checksum(y: Any) -> int:
-    return zlib.crc32(clean_array(y).reshape(-1).data) if compiled.is_array(y) or isinstance(y, Tensor) else 0
+    return zlib.crc32(clean_array(y).reshape(-1).data) if compiled.is_array_or_tensor(y) else 0
 
 
 def _cut(data: Any, rows: slice) -> Any:
